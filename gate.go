@@ -1,0 +1,36 @@
+// Package weir keeps services alive under overload.
+//
+// Everything that admits or refuses a call is a [Gate]. A caller asks a gate
+// for a [Permit], does its work, and hands the permit back with an [Outcome].
+// A gate that refuses returns a [Rejection], which says why and for how long.
+// [Chain] stacks gates and [Keyed] holds one for each route, host or user.
+//
+// This package holds only that vocabulary. Most programs want the concurrency
+// limiter in package adaptive, behind the middleware in package httplimit or
+// grpclimit.
+package weir
+
+import "context"
+
+// A Gate admits or refuses calls. Gates are safe for concurrent use.
+type Gate interface {
+	// Acquire returns a permit for one call, or an error and the zero Permit.
+	// The error matches [ErrRejected] if the gate refused, and is the context's
+	// if the caller gave up. Acquire blocks only if the gate is set to wait.
+	Acquire(ctx context.Context, r Request) (Permit, error)
+}
+
+// Request describes a call to a gate. The zero value is an ordinary call.
+type Request struct {
+	// Key picks a gate within a [Keyed]: a route, a host, a user.
+	Key string
+	// Tenant names who the call is for, so that a limit can be shared fairly.
+	Tenant string
+	// Priority says which calls to shed last.
+	Priority Priority
+	// Cost is what the call takes from a rate, quota or stock. Less than 1
+	// counts as 1. A concurrency limit gives every call one slot.
+	Cost int
+	// NoWait makes a gate answer at once where it would otherwise wait.
+	NoWait bool
+}

@@ -1,0 +1,241 @@
+package weir
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/internal/ticket"
+)
+
+const (
+	defaultMaxKeys = 10_000
+	// maxKeyBytes is well above any host, route or user name.
+	maxKeyBytes = 1024
+	// keepIdle outlasts a lull, so that a limiter keeps what it has learned.
+	keepIdle = 5 * time.Minute
+	// Every sweepEvery'th call on a key looks at sweepLength keys for idle ones,
+	// as does a call with a new key. That bounds the time the lock is held.
+	sweepEvery  = 256
+	sweepLength = 64
+)
+
+// An Idler is a gate with state that outlives its permits, such as spent tokens.
+type Idler interface {
+	// Idle reports whether a new gate could take this one's place without
+	// letting through calls that this one would refuse.
+	Idle() bool
+}
+
+func idle(g Gate) bool {
+	i, ok := g.(Idler)
+	return !ok || i.Idle()
+}
+
+// KeyedConfig configures a [Keyed].
+type KeyedConfig struct {
+	// New makes the gate for a key. It is required, and must not block.
+	New func(key string) (Gate, error)
+	// MaxKeys bounds the number of gates. The default is 10,000.
+	MaxKeys int
+	// Clock replaces the system clock.
+	Clock Clock
+}
+
+// Keyed is a gate that holds one gate for each [Request] Key.
+//
+// It drops a gate only when that gate is idle: no permit is out and, if it is
+// an [Idler], it says so. Idle gates go after five unused minutes, or sooner to
+// make room. A new key for which no room is found is refused with [KeyLimit],
+// as is a key of more than 1,024 bytes.
+type Keyed struct {
+	newGate func(string) (Gate, error)
+	maxKeys int
+	now     func() time.Duration
+	refused [NumPriorities]atomic.Uint64
+
+	mu      sync.RWMutex
+	entries map[string]*keyedEntry
+	ring    []*keyedEntry // the same entries, which hand sweeps in turn
+	hand    int
+	dropped Stats // the totals of gates that are gone
+}
+
+type keyedEntry struct {
+	key  string
+	gate Gate
+	// started rises only under Keyed.mu, so a sweep that sees it equal to ended
+	// knows that no call has the gate.
+	started, ended atomic.Uint32
+	// A sweep notes started, and the second at which it first saw that value.
+	seen, seenAt uint32
+}
+
+type keyedCall struct {
+	entry  *keyedEntry
+	permit Permit
+}
+
+var keyedTickets ticket.Pool[keyedCall, Outcome]
+
+// NewKeyed returns a Keyed with no keys, or an error that names the bad field.
+func NewKeyed(c KeyedConfig) (*Keyed, error) {
+	if c.New == nil {
+		return nil, errors.New("weir: KeyedConfig.New is required")
+	}
+	if c.MaxKeys < 0 {
+		return nil, fmt.Errorf("weir: KeyedConfig.MaxKeys is %d, and must not be negative", c.MaxKeys)
+	}
+	start := time.Now()
+	k := &Keyed{
+		newGate: c.New,
+		maxKeys: cmp.Or(c.MaxKeys, defaultMaxKeys),
+		now:     func() time.Duration { return time.Since(start) },
+		entries: map[string]*keyedEntry{},
+	}
+	if c.Clock != nil {
+		k.now = c.Clock.Now
+	}
+	return k, nil
+}
+
+// Acquire asks the gate for r.Key, making it first if need be.
+func (k *Keyed) Acquire(ctx context.Context, r Request) (Permit, error) {
+	e := k.find(r.Key)
+	if e == nil {
+		var err error
+		if e, err = k.insert(r); err != nil {
+			return Permit{}, err
+		}
+	}
+	permit, err := e.gate.Acquire(ctx, r)
+	if err != nil {
+		e.ended.Add(1)
+		return Permit{}, err
+	}
+	return NewPermit(keyedTickets.Issue(keyedCall{e, permit})), nil
+}
+
+func (c keyedCall) End(o Outcome) {
+	c.permit.Done(o)
+	c.entry.ended.Add(1)
+}
+
+// find starts a call on the key's entry, if it has one.
+func (k *Keyed) find(key string) *keyedEntry {
+	k.mu.RLock()
+	e := k.entries[key]
+	sweep := e != nil && e.started.Add(1)%sweepEvery == 0
+	k.mu.RUnlock()
+	if sweep && k.mu.TryLock() {
+		defer k.mu.Unlock()
+		k.sweep(sweepLength)
+	}
+	return e
+}
+
+// insert starts a call on a new entry.
+func (k *Keyed) insert(r Request) (*keyedEntry, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	e := k.entries[r.Key]
+	if e == nil {
+		if len(r.Key) > maxKeyBytes || !k.makeRoom() {
+			k.refused[r.Priority.Rank()].Add(1)
+			return nil, Reject(KeyLimit, 0)
+		}
+		key := strings.Clone(r.Key) // r.Key may be a slice of something large
+		gate, err := k.newGate(key)
+		if err != nil {
+			return nil, fmt.Errorf("weir: making the gate for key %q: %w", key, err)
+		}
+		e = &keyedEntry{key: key, gate: gate}
+		k.entries[key], k.ring = e, append(k.ring, e)
+	}
+	e.started.Add(1)
+	return e, nil
+}
+
+func (k *Keyed) makeRoom() bool {
+	k.sweep(2) // more than one, so that old keys go faster than new ones come
+	for tries := 0; len(k.ring) == k.maxKeys && tries < sweepLength; tries++ {
+		k.sweep(2)
+	}
+	return len(k.ring) < k.maxKeys
+}
+
+// sweep looks at the next n entries, and drops those that are idle and have
+// not been used since the last look.
+func (k *Keyed) sweep(n int) {
+	now := uint32(k.now() / time.Second)
+	for range min(n, len(k.ring)) {
+		k.hand = (k.hand + 1) % len(k.ring)
+		e := k.ring[k.hand]
+		if started := e.started.Load(); started != e.seen {
+			e.seen, e.seenAt = started, now
+			continue
+		}
+		unwanted := len(k.ring) == k.maxKeys || time.Duration(now-e.seenAt)*time.Second >= keepIdle
+		if unwanted && e.seen == e.ended.Load() && idle(e.gate) {
+			last := len(k.ring) - 1
+			k.ring[k.hand], k.ring[last] = k.ring[last], nil
+			k.ring = k.ring[:last]
+			delete(k.entries, e.key)
+			stats := statsOf(e.gate)
+			k.dropped.merge(stats.totals())
+		}
+	}
+}
+
+// All yields the keys and gates held at the time of the call.
+func (k *Keyed) All() iter.Seq2[string, Gate] {
+	k.mu.RLock()
+	entries := slices.Clone(k.ring)
+	k.mu.RUnlock()
+	return func(yield func(string, Gate) bool) {
+		for _, e := range entries {
+			if !yield(e.key, e.gate) {
+				return
+			}
+		}
+	}
+}
+
+// Idle reports whether every gate is idle.
+func (k *Keyed) Idle() bool {
+	for _, gate := range k.All() {
+		if !idle(gate) {
+			return false
+		}
+	}
+	return true
+}
+
+// Stats adds up the amounts of all gates, dropped ones included, and gives the
+// worst of their latencies and levels. Its cost grows with the number of keys.
+func (k *Keyed) Stats() Stats {
+	var sum Stats
+	k.mu.RLock()
+	entries := slices.Clone(k.ring)
+	sum.merge(&k.dropped)
+	k.mu.RUnlock()
+
+	for _, e := range entries {
+		stats := statsOf(e.gate)
+		sum.merge(&stats)
+	}
+	own := Stats{Readings: []Reading{{Name: "keys", Help: "Keys that have a gate.", Value: float64(len(entries))}}}
+	for rank := range k.refused {
+		own.RejectedBy[KeyLimit][rank] = k.refused[rank].Load()
+		own.Rejected += own.RejectedBy[KeyLimit][rank]
+	}
+	sum.merge(&own)
+	return sum
+}

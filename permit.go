@@ -1,0 +1,72 @@
+package weir
+
+import "sync/atomic"
+
+// Outcome is how an admitted call ended.
+type Outcome uint8
+
+const (
+	// Success is a call that was served. Its duration is a latency sample.
+	Success Outcome = iota
+	// Failure is an error that load did not cause. It counts for a breaker, but
+	// is no latency sample: fast errors would poison the baseline.
+	Failure
+	// Overload is a timeout or pushback. It counts for breakers and limiters.
+	Overload
+	// Ignore only frees the slot: a cancel, a client's mistake, a stream.
+	Ignore
+	// Unused is a call that never ran. Whatever it was charged is refunded.
+	Unused
+)
+
+// NumOutcomes is the number of outcomes.
+const NumOutcomes = len(outcomeNames)
+
+var outcomeNames = [...]string{"success", "failure", "overload", "ignore", "unused"}
+
+func (o Outcome) String() string { return name(outcomeNames[:], int(o)) }
+
+// A Permit is the right to make one call. It is a small value that may be
+// copied and passed between goroutines. The zero Permit holds nothing.
+type Permit struct {
+	slot       Slot
+	generation uint64
+}
+
+// Done ends the call. Only the first Done counts, across all copies, so it is
+// safe to defer one as a backstop. An unknown outcome counts as Ignore.
+func (p Permit) Done(o Outcome) {
+	if p.slot == nil {
+		return
+	}
+	if o > Unused {
+		o = Ignore
+	}
+	p.slot.Release(p.generation, o)
+}
+
+// A Slot is what a gate keeps for an admitted call. A gate that reuses its
+// slots, numbering each use, admits calls without allocating.
+type Slot interface {
+	// Release ends the given use of the slot. It does nothing if that use has
+	// already ended, and is safe for concurrent use.
+	Release(generation uint64, o Outcome)
+}
+
+// NewPermit returns a permit for one use of a slot. It is for authors of gates.
+func NewPermit(s Slot, generation uint64) Permit { return Permit{s, generation} }
+
+// PermitFunc returns a permit whose first Done calls done. It is the simple way
+// to write a gate, at the price of an allocation.
+func PermitFunc(done func(Outcome)) Permit { return Permit{slot: &funcSlot{done: done}} }
+
+type funcSlot struct {
+	ended atomic.Bool
+	done  func(Outcome)
+}
+
+func (s *funcSlot) Release(_ uint64, o Outcome) {
+	if !s.ended.Swap(true) {
+		s.done(o)
+	}
+}
