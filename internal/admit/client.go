@@ -1,0 +1,126 @@
+package admit
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/backoff"
+)
+
+const (
+	// maxHosts bounds the throttles of one client. While that many hosts are
+	// busy or refusing, calls to further ones are not throttled.
+	maxHosts = 4096
+	// companyLasts is how long a client counts as having several hosts after it
+	// last turned from one to another.
+	companyLasts = 30 * time.Second
+	// maxHint caps the wait that a server may ask for.
+	maxHint = time.Minute
+)
+
+// A Client puts outgoing calls through a throttle for their host, and then
+// through the user's gate.
+type Client struct {
+	gate      weir.Gate
+	keyed     bool        // the gate keeps hosts apart by itself
+	throttles *weir.Keyed // nil if the user wants none
+
+	mu        sync.Mutex
+	lastHost  string
+	lastTurn  time.Time
+	hintHost  string
+	hintUntil time.Time
+}
+
+// NewClient returns a Client for gate, with or without throttles.
+func NewClient(gate weir.Gate, throttled bool) *Client {
+	c := &Client{gate: gate}
+	if reporter, ok := gate.(weir.Reporter); ok {
+		// Unlike a type assertion, this finds a Keyed within a chain or wrapper.
+		c.keyed = slices.ContainsFunc(reporter.Stats().Readings, func(r weir.Reading) bool { return r.Name == "keys" })
+	}
+	if throttled {
+		c.throttles, _ = weir.NewKeyed(weir.KeyedConfig{ // the config is valid
+			MaxKeys: maxHosts,
+			New:     func(string) (weir.Gate, error) { return backoff.New(backoff.Config{}), nil },
+		})
+	}
+	return c
+}
+
+// A Call is an admitted outgoing call. Like a permit it may be copied, and only
+// its first end counts.
+type Call struct {
+	client         *Client
+	host           string
+	throttle, gate weir.Permit
+}
+
+// Begin admits a call to host, or returns why not.
+func (c *Client) Begin(ctx context.Context, host string, r weir.Request) (Call, error) {
+	call := Call{client: c, host: host}
+	if !c.keyed {
+		c.turnTo(host)
+	}
+	var err error
+	if c.throttles != nil {
+		call.throttle, err = c.throttles.Acquire(ctx, weir.Request{Key: host, Priority: r.Priority})
+		if refusal, ok := err.(*weir.Rejection); ok && refusal.Reason() == weir.Backoff { //nolint:errorlint // never wrapped
+			return Call{}, weir.Reject(weir.Backoff, c.hint(host))
+		}
+	}
+	if call.gate, err = c.gate.Acquire(ctx, r); err != nil {
+		call.throttle.Done(weir.Unused)
+		return Call{}, err
+	}
+	return call, nil
+}
+
+// Done ends a call that met no pushback.
+func (c Call) Done(o weir.Outcome) {
+	c.gate.Done(o)
+	if o != weir.Unused {
+		o = weir.Ignore // a timeout is for the gate to act on
+	}
+	c.throttle.Done(o)
+}
+
+// PushedBack ends a call that the server refused, asking for the given wait or
+// none. A gate that several hosts share is not told, since it would cut the
+// calls to all of them.
+func (c Call) PushedBack(wait time.Duration) {
+	now, client := time.Now(), c.client
+	client.mu.Lock()
+	client.hintHost, client.hintUntil = c.host, now.Add(min(wait, maxHint))
+	shared := !client.lastTurn.IsZero() && now.Sub(client.lastTurn) < companyLasts
+	client.mu.Unlock()
+
+	c.throttle.Done(weir.Overload)
+	if shared {
+		c.gate.Done(weir.Ignore)
+	} else {
+		c.gate.Done(weir.Overload)
+	}
+}
+
+func (c *Client) turnTo(host string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if host != c.lastHost && c.lastHost != "" {
+		c.lastTurn = time.Now()
+	}
+	c.lastHost = host
+}
+
+// hint is what is left of the wait that host asked for, if it was the last to ask.
+func (c *Client) hint(host string) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if host != c.hintHost {
+		return 0
+	}
+	return time.Until(c.hintUntil)
+}

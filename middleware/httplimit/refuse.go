@@ -1,0 +1,46 @@
+package httplimit
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/admit"
+)
+
+var refusalBodies = func() (bodies [weir.NumReasons][]byte) {
+	for reason := range bodies {
+		bodies[reason] = []byte(weir.Reject(weir.Reason(reason), 0).Error() + "\n")
+	}
+	return bodies
+}()
+
+// Refuse answers a request for which a gate returned err: 429 if the caller has
+// used up an allowance and otherwise 503, with a jittered Retry-After and the
+// reason as plain text. An error that is neither a refusal nor a context's gets 500.
+func Refuse(w http.ResponseWriter, _ *http.Request, err error) {
+	reason, wait := weir.Deadline, time.Duration(0)
+	if rejection, ok := errors.AsType[*weir.Rejection](err); ok {
+		reason, wait = rejection.Reason(), rejection.RetryAfter()
+	} else if errors.Is(err, weir.ErrRejected) {
+		reason = weir.AtLimit
+	} else if !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
+		http.Error(w, "weir: the gate failed", http.StatusInternalServerError)
+		return
+	}
+	status := http.StatusServiceUnavailable
+	if reason.Exhausted() {
+		status = http.StatusTooManyRequests
+	}
+	// Refusal is the hot path under overload, so the values share one allocation.
+	values := []string{strconv.FormatInt(admit.Jitter(wait, time.Second, time.Second), 10), "text/plain; charset=utf-8"}
+	h := w.Header()
+	h["Retry-After"], h["Content-Type"] = values[:1:1], values[1:]
+	w.WriteHeader(status)
+	if int(reason) < len(refusalBodies) {
+		_, _ = w.Write(refusalBodies[reason]) // a caller that has gone needs no answer
+	}
+}

@@ -1,0 +1,110 @@
+package httplimit
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/runq"
+)
+
+// serverStreamAfter is longer than a flushed page takes to finish or a working
+// client to send its body, and too short for idle ones to fill a limit.
+const serverStreamAfter = 250 * time.Millisecond
+
+// Middleware returns a wrapper that serves only the requests that gate admits,
+// and answers the rest with [Refuse]. All handlers that it wraps share the gate.
+//
+// A request holds its slot until the handler returns or panics, even if the
+// caller has gone. Statuses 503 and 504 and an expired deadline count as
+// [weir.Overload], other 5xx and panics as [weir.Failure], and 4xx and a
+// caller's cancel as [weir.Ignore].
+//
+// An upgraded connection or an event stream gives its slot back as it starts,
+// and so, after [WithStreamAfter], does a response that goes on after a flush or
+// a call that keeps waiting for its client. None of them is a latency sample.
+func Middleware(gate weir.Gate, opts ...Option) func(http.Handler) http.Handler {
+	s := newSettings(gate, opts)
+	s.streamAfter = cmp.Or(s.streamAfter, serverStreamAfter)
+	if s.refuse == nil {
+		s.refuse = Refuse
+	}
+	queue := new(runq.Watch)
+	return func(next http.Handler) http.Handler {
+		return &server{settings: s, gate: gate, next: next, queue: queue, epoch: time.Now()}
+	}
+}
+
+type server struct {
+	settings
+	gate  weir.Gate
+	next  http.Handler
+	queue *runq.Watch
+	epoch time.Time
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if s.Exempts(r) {
+		s.next.ServeHTTP(w, r)
+		return
+	}
+	ctx := r.Context()
+	request, handlerCtx := s.Inbound(ctx, r, r.Pattern, headerOf)
+	permit, err := s.gate.Acquire(ctx, request)
+	if err != nil {
+		if outer, ok := w.(interface{ release(weir.Outcome) }); ok {
+			outer.release(weir.Unused) // or the 503 would cut the limit of a Middleware further out
+		}
+		s.refuse(w, r, err)
+		return
+	}
+
+	var c *writer
+	if handlerCtx == nil && !hasBody(r) {
+		c = &writer{ResponseWriter: w, permit: permit, server: s}
+	} else {
+		copied := &copiedCall{writer: writer{ResponseWriter: w, permit: permit, server: s}}
+		defer copied.copyBack(r)
+		c, r = &copied.writer, copied.copy(cmp.Or(handlerCtx, ctx), r)
+	}
+	c.admitted = time.Since(s.epoch)
+	cut := http.ErrAbortHandler
+	defer func() { c.finish(r, cmp.Or(ctx.Err(), cut)) }()
+	s.queue.Yield()
+	s.next.ServeHTTP(c.withAbilities(), r)
+	cut = nil
+}
+
+func headerOf(r *http.Request, name string) string { return r.Header.Get(name) }
+
+func hasBody(r *http.Request) bool { return r.ContentLength != 0 && r.Body != nil }
+
+// A copiedCall gives the handler its own request, with another context or body.
+// The server's must stay as it is: net/http goes by the type of its body.
+type copiedCall struct {
+	writer
+	request http.Request
+	body    upload
+}
+
+func (c *copiedCall) copy(ctx context.Context, r *http.Request) *http.Request {
+	c.request = *r.WithContext(ctx)
+	if hasBody(r) {
+		c.body = upload{r.Body, &c.writer}
+		c.request.Body = &c.body
+	}
+	return &c.request
+}
+
+// copyBack shows the layers further out the route that was taken, and net/http
+// the temporary files that it is to remove.
+func (c *copiedCall) copyBack(r *http.Request) {
+	if r.Pattern != c.request.Pattern {
+		r.Pattern = c.request.Pattern
+	}
+	if r.MultipartForm != c.request.MultipartForm {
+		r.MultipartForm = c.request.MultipartForm
+	}
+}
