@@ -1,0 +1,91 @@
+package adaptive
+
+import (
+	"math"
+	"time"
+
+	"github.com/weir/weir/internal/latency"
+)
+
+const (
+	defaultSamples = 20
+	// A cohort fills for at least a baseline. If calls are scarce it makes do
+	// with fewSamples after slowFill baselines.
+	fewSamples, slowFill = 6, 12
+	// A cohort is judged when all but one in stragglers have ended, or else after
+	// longestWait baselines. Waiting for all would let one long poll stall control.
+	stragglers, longestWait = 20, 8
+	// shortestWindow keeps the cost of control negligible for very fast calls.
+	shortestWindow = time.Millisecond
+)
+
+// A cohort is the calls, with consecutive numbers, by which a window is judged.
+// It fills, and then waits for its calls to end.
+type cohort struct {
+	filling     bool
+	first       uint64
+	size, ended int
+	inFlight    int // summed over admissions
+	peak        int
+
+	samples, overloads int
+	sum, logs, squares float64
+
+	began  totals
+	sealed time.Duration // when it stopped filling
+}
+
+func (c *cohort) join(number uint64, inFlight int) {
+	if c.size == 0 {
+		c.first = number
+	}
+	c.size++
+	c.inFlight += inFlight
+	c.peak = max(c.peak, inFlight)
+}
+
+func (c *cohort) has(number uint64) bool { return number-c.first < uint64(c.size) }
+
+func (c *cohort) sample(took time.Duration, bucket latency.Bucket) {
+	log := bucket.Log()
+	c.samples++
+	c.sum += float64(took)
+	c.logs += log
+	c.squares += log * log
+}
+
+// full reports whether the cohort has filled for long enough, given the size
+// and the span of time wanted. An empty one is full if calls are being refused,
+// so that a controller hears how a backlog drains.
+func (c *cohort) full(now totals, size int, span time.Duration) bool {
+	age := now.at - c.began.at
+	if c.size == 0 {
+		return age >= span && now.refused > c.began.refused
+	}
+	return c.size >= size && age >= span || c.size >= fewSamples && age >= slowFill*span
+}
+
+func (c *cohort) complete() bool { return !c.filling && c.size-c.ended <= c.size/stragglers }
+
+// window ends the cohort, counting the calls still in f at their age so far.
+func (c *cohort) window(f *flight, now totals) Window {
+	for s, left := f.newest, c.size-c.ended; left > 0; s = s.prev {
+		if c.has(s.number) {
+			c.sample(now.at-s.start, latency.BucketOf(now.at-s.start))
+			left--
+		}
+	}
+	w := Window{
+		End: now.at, Length: now.at - c.began.at,
+		Admitted: int(now.admitted - c.began.admitted),
+		Refused:  int(now.refused - c.began.refused),
+		Served:   int(now.served - c.began.served),
+		InFlight: float64(c.inFlight) / float64(max(c.size, 1)), Peak: float64(c.peak),
+		Samples: c.samples, Overloads: c.overloads,
+	}
+	if n := float64(c.samples); n > 0 {
+		w.Mean, w.Typical = max(time.Duration(c.sum/n), 1), time.Duration(math.Exp(c.logs/n))
+		w.Spread = math.Sqrt(max(c.squares-c.logs*c.logs/n, 0) / max(n-1, 1))
+	}
+	return w
+}

@@ -1,0 +1,186 @@
+package adaptive
+
+import (
+	"container/list"
+	"context"
+	"math"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/clock"
+	"github.com/weir/weir/internal/latency"
+)
+
+// A waiter is a call in the queue. Whoever takes it out, under the limiter's
+// lock, gives it its permit or its error, so no slot is lost to a cancel.
+type waiter struct {
+	ctx     context.Context
+	request weir.Request
+	since   time.Duration
+	longest time.Duration
+	expiry  weir.Reason // why it is refused after waiting that long
+	sleeper weir.Sleeper
+	place   *list.Element // nil once it is out
+
+	permit weir.Permit
+	err    error
+}
+
+// queue knows who is next. Whether there is room is the limiter's business.
+type queue struct {
+	len      int
+	lines    [weir.NumPriorities]list.List // by rank, oldest first
+	formedAt time.Duration                 // when it last stopped being empty
+	waits    latency.Sketch
+	// turnedAway counts the calls that found no room, whatever became of them,
+	// except ordinary ones refused outright, which are counted without the lock.
+	turnedAway uint64
+}
+
+func (q *queue) push(w *waiter) {
+	if q.len == 0 {
+		q.formedAt = w.since
+	}
+	q.len++
+	w.place = q.lines[w.request.Priority.Rank()].PushBack(w)
+}
+
+func (q *queue) remove(w *waiter) {
+	q.len--
+	q.lines[w.request.Priority.Rank()].Remove(w.place)
+	w.place = nil
+}
+
+// next returns the waiter to serve. The queue must not be empty.
+func (q *queue) next(standing bool) *waiter {
+	rank := weir.NumPriorities - 1
+	for q.lines[rank].Len() == 0 {
+		rank--
+	}
+	if standing {
+		return q.lines[rank].Back().Value.(*waiter)
+	}
+	return q.lines[rank].Front().Value.(*waiter)
+}
+
+// displaced returns the waiter that should give its place to a call of the
+// given rank, if any: the oldest of the lowest priority.
+func (q *queue) displaced(rank int, standing bool) *waiter {
+	if standing {
+		rank++
+	}
+	for i := range rank {
+		if oldest := q.lines[i].Front(); oldest != nil {
+			return oldest.Value.(*waiter)
+		}
+	}
+	return nil
+}
+
+// ahead counts the waiters that would be served before a new call of the given rank.
+func (q *queue) ahead(rank int, standing bool) (count int) {
+	if standing {
+		rank++
+	}
+	for i := rank; i < len(q.lines); i++ {
+		count += q.lines[i].Len()
+	}
+	return count
+}
+
+// standing reports whether the queue has outlasted a burst.
+func (l *Limiter) standing() bool {
+	return !l.config.Queue.Backpressure && l.queue.len > 0 && l.now-l.queue.formedAt >= l.config.Queue.MaxWait
+}
+
+// refuseOrEnqueue answers a call that has found no room.
+func (l *Limiter) refuseOrEnqueue(ctx context.Context, r weir.Request) (*waiter, error) {
+	size := l.config.Queue.size()
+	if size > 0 && !r.NoWait {
+		l.queue.turnedAway++
+		return l.enqueue(ctx, r, size)
+	}
+	if r.Priority.Rank() != weir.Normal.Rank() {
+		l.queue.turnedAway++
+	}
+	if size == 0 && l.shares == nil {
+		l.shut.Store(1)
+	}
+	l.rejections.Add(weir.AtLimit, r.Priority)
+	return nil, errAtLimit
+}
+
+func (l *Limiter) enqueue(ctx context.Context, r weir.Request, size int) (*waiter, error) {
+	rank, standing := r.Priority.Rank(), l.standing()
+	longest, expiry := l.config.Queue.MaxWait, weir.Stale
+	if longest == 0 {
+		longest = math.MaxInt64
+	}
+	if left, ok := clock.Until(ctx, l.clock); ok {
+		// Slots come free at the rate of room in each typical latency.
+		spare := left - l.control.typical
+		if spare <= l.control.typical*time.Duration(l.queue.ahead(rank, standing)+1)/time.Duration(max(l.room, 1)) {
+			return nil, l.reject(weir.Deadline, r)
+		}
+		if spare < longest {
+			longest, expiry = spare, weir.Deadline
+		}
+	}
+	if l.queue.len >= size {
+		loser := l.queue.displaced(rank, standing)
+		if loser == nil {
+			return nil, l.reject(weir.QueueFull, r)
+		}
+		l.dismiss(loser, weir.QueueFull)
+	}
+	w := &waiter{ctx: ctx, request: r, since: l.now, longest: longest, expiry: expiry, sleeper: l.clock.NewSleeper()}
+	l.queue.push(w)
+	return w, nil
+}
+
+func (l *Limiter) reject(reason weir.Reason, r weir.Request) error {
+	l.rejections.Add(reason, r.Priority)
+	return weir.Reject(reason, 0)
+}
+
+// dismiss takes w out of the queue without a permit.
+func (l *Limiter) dismiss(w *waiter, reason weir.Reason) {
+	l.queue.remove(w)
+	if w.err = w.ctx.Err(); w.err != nil {
+		l.rejections.Add(weir.Deadline, w.request.Priority)
+	} else {
+		w.err = l.reject(reason, w.request)
+	}
+	w.sleeper.Wake()
+}
+
+// grant admits waiters while there is room.
+func (l *Limiter) grant() {
+	for l.queue.len > 0 {
+		w := l.queue.next(l.standing())
+		if l.flight.active() >= l.roomOf(w.request) {
+			return
+		}
+		if w.ctx.Err() != nil {
+			l.dismiss(w, weir.Deadline)
+			continue
+		}
+		l.queue.remove(w)
+		l.queue.waits.Add(l.now - w.since)
+		w.permit = l.admit(w.ctx, w.request)
+		w.sleeper.Wake()
+	}
+}
+
+// wait blocks until w is out of the queue.
+func (l *Limiter) wait(w *waiter) (weir.Permit, error) {
+	w.sleeper.Sleep(w.ctx, w.longest)
+	now := l.clock.Now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.advance(now)
+	if w.place != nil {
+		l.dismiss(w, w.expiry)
+	}
+	return w.permit, w.err
+}
