@@ -1,0 +1,110 @@
+package breaker
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+// State returns the breaker's state.
+func (b *Breaker) State() State {
+	defer b.unlock(b.lock())
+	return b.spell.Load().state
+}
+
+// Config returns the settings in force, with defaults filled in.
+func (b *Breaker) Config() Config {
+	defer b.unlock(b.lock())
+	return b.config()
+}
+
+func (b *Breaker) config() Config {
+	c := *b.spell.Load().config
+	c.OnChange = b.onChange
+	return c
+}
+
+// Update changes the settings. If any but OnChange differs, the window starts
+// empty, and a breaker that was not closed is open for a new OpenFor.
+func (b *Breaker) Update(c Config) error { return b.edit(func(old *Config) { *old = c }) }
+
+// Force changes only [Config.Force]. Going back to Auto closes the breaker.
+func (b *Breaker) Force(o Override) error { return b.edit(func(c *Config) { c.Force = o }) }
+
+func (b *Breaker) edit(change func(*Config)) error {
+	defer b.unlock(b.lock())
+	s, c := b.spell.Load(), b.config()
+	change(&c)
+	c, err := c.withDefaults()
+	if err != nil {
+		return err
+	}
+	b.onChange = c.OnChange
+	switch {
+	case c.judgesLike(s.config):
+	case s.state == Closed || s.config.Force != Auto:
+		b.restart(&c, Closed)
+	default:
+		b.restart(&c, Open)
+	}
+	return nil
+}
+
+func (c *Config) judgesLike(o *Config) bool {
+	return c.FailureShare == o.FailureShare && c.MinCalls == o.MinCalls && c.Window == o.Window &&
+		c.OpenFor == o.OpenFor && c.Probes == o.Probes && c.SlowCall == o.SlowCall && c.Force == o.Force
+}
+
+// Idle reports whether the breaker holds nothing against its dependency: it is
+// not forced, and either is closed with no failure in its window, or has been
+// left unprobed for five minutes.
+func (b *Breaker) Idle() bool {
+	b.mu.Lock() // not b.lock: a Keyed asks under its own lock, where OnChange must not run
+	defer b.mu.Unlock()
+	s := b.spell.Load()
+	if s.config.Force != Auto {
+		return false
+	}
+	if s.state == Closed {
+		s.circuit.State() // rolls the window, which Counts does not
+		return s.circuit.Counts().TotalFailures == 0
+	}
+	return b.clock.Now()-slices.Max(append([]time.Duration{s.until}, s.leases...)) >= forgetAfter
+}
+
+// Stats counts the calls, and the changes by the state entered. The level is
+// Shedding while the breaker is open and for a moment after.
+func (b *Breaker) Stats() weir.Stats {
+	defer b.unlock(b.lock())
+	s := b.spell.Load()
+	stats := weir.Stats{Level: b.mark.Level(b.clock.Now())}
+	if s.config.Force == ForceOpen {
+		stats.Level = weir.Shedding
+	}
+	if stats.Changes = maps.Clone(b.changes); len(b.changes) > 0 {
+		stats.Cause = weir.Cause(s.state)
+	}
+	var ended uint64
+	for o := range b.completed {
+		stats.Completed[o] = b.completed[o].Load()
+		ended += stats.Completed[o]
+	}
+	stats.Admitted = b.admitted.Load() // read last, so that it is never behind
+	stats.InFlight = int(stats.Admitted - ended)
+	b.rejected.Report(&stats.Counts)
+	stats.Readings = []weir.Reading{
+		{Name: "breakers_open", Help: "Breakers that refuse every call.", Value: count(s.state == Open)},
+		{Name: "breakers_half_open", Help: "Breakers that admit only probes.", Value: count(s.state == HalfOpen)},
+		{Name: "breakers_forced", Help: "Breakers that an operator holds open or closed.", Value: count(s.config.Force != Auto)},
+	}
+	return stats
+}
+
+func count(is bool) float64 {
+	if is {
+		return 1
+	}
+	return 0
+}
