@@ -2,8 +2,9 @@ package admit
 
 import (
 	"context"
+	"errors"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
@@ -27,12 +28,16 @@ type Client struct {
 	gate      weir.Gate
 	keyed     bool        // the gate keeps hosts apart by itself
 	throttles *weir.Keyed // nil if the user wants none
+	// turn is the host last called and when the calls turned to it from another.
+	turn atomic.Pointer[hostTime]
+	// hint is the host that last pushed back and the end of the wait that it asked
+	// for. Until there is one, calls skip the throttles.
+	hint atomic.Pointer[hostTime]
+}
 
-	mu        sync.Mutex
-	lastHost  string
-	lastTurn  time.Time
-	hintHost  string
-	hintUntil time.Time
+type hostTime struct {
+	host string
+	time time.Time
 }
 
 // NewClient returns a Client for gate, with or without throttles.
@@ -66,10 +71,13 @@ func (c *Client) Begin(ctx context.Context, host string, r weir.Request) (Call, 
 		c.turnTo(host)
 	}
 	var err error
-	if c.throttles != nil {
+	if hint := c.hint.Load(); hint != nil && c.throttles != nil {
 		call.throttle, err = c.throttles.Acquire(ctx, weir.Request{Key: host, Priority: r.Priority})
-		if refusal, ok := err.(*weir.Rejection); ok && refusal.Reason() == weir.Backoff { //nolint:errorlint // never wrapped
-			return Call{}, weir.Reject(weir.Backoff, c.hint(host))
+		if refusal, ok := errors.AsType[*weir.Rejection](err); ok && refusal.Reason() == weir.Backoff {
+			if hint.host == host {
+				err = weir.Reject(weir.Backoff, time.Until(hint.time))
+			}
+			return Call{}, err
 		}
 	}
 	if call.gate, err = c.gate.Acquire(ctx, r); err != nil {
@@ -79,8 +87,19 @@ func (c *Client) Begin(ctx context.Context, host string, r weir.Request) (Call, 
 	return call, nil
 }
 
+func (c *Client) turnTo(host string) {
+	if last := c.turn.Load(); last == nil {
+		c.turn.Store(&hostTime{host: host})
+	} else if last.host != host {
+		c.turn.Store(&hostTime{host, time.Now()})
+	}
+}
+
+// Streaming gives the gate its slot back. The throttle still learns of the end.
+func (c *Call) Streaming() { c.gate.Done(weir.Ignore) }
+
 // Done ends a call that met no pushback.
-func (c Call) Done(o weir.Outcome) {
+func (c *Call) Done(o weir.Outcome) {
 	c.gate.Done(o)
 	if o != weir.Unused {
 		o = weir.Ignore // a timeout is for the gate to act on
@@ -91,36 +110,13 @@ func (c Call) Done(o weir.Outcome) {
 // PushedBack ends a call that the server refused, asking for the given wait or
 // none. A gate that several hosts share is not told, since it would cut the
 // calls to all of them.
-func (c Call) PushedBack(wait time.Duration) {
-	now, client := time.Now(), c.client
-	client.mu.Lock()
-	client.hintHost, client.hintUntil = c.host, now.Add(min(wait, maxHint))
-	shared := !client.lastTurn.IsZero() && now.Sub(client.lastTurn) < companyLasts
-	client.mu.Unlock()
-
+func (c *Call) PushedBack(wait time.Duration) {
+	now := time.Now()
+	c.client.hint.Store(&hostTime{c.host, now.Add(min(wait, maxHint))})
 	c.throttle.Done(weir.Overload)
-	if shared {
+	if turn := c.client.turn.Load(); turn != nil && now.Sub(turn.time) < companyLasts {
 		c.gate.Done(weir.Ignore)
 	} else {
 		c.gate.Done(weir.Overload)
 	}
-}
-
-func (c *Client) turnTo(host string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if host != c.lastHost && c.lastHost != "" {
-		c.lastTurn = time.Now()
-	}
-	c.lastHost = host
-}
-
-// hint is what is left of the wait that host asked for, if it was the last to ask.
-func (c *Client) hint(host string) time.Duration {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if host != c.hintHost {
-		return 0
-	}
-	return time.Until(c.hintUntil)
 }

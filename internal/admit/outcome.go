@@ -9,6 +9,24 @@ import (
 	"github.com/weir/weir"
 )
 
+// deadlineSlack allows for a deadline that two timers keep, perhaps on two
+// machines: the first to fire cancels the call.
+const deadlineSlack = 2 * time.Millisecond
+
+// Cause returns the context's error if that is what ended a call, and otherwise err.
+func Cause(ctx context.Context, err error) error {
+	if ended := ctx.Err(); ended != nil {
+		err = ended
+	}
+	if err == nil {
+		return nil
+	}
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < deadlineSlack {
+		return context.DeadlineExceeded
+	}
+	return err
+}
+
 // Interrupted is the outcome of a call that err cut short.
 func Interrupted(err error) weir.Outcome {
 	if errors.Is(err, context.Canceled) {
@@ -34,4 +52,16 @@ type timeoutError interface {
 func Jitter(wait, floor, unit time.Duration) int64 {
 	units := int64((max(wait, floor)-1)/unit + 1)
 	return units + rand.Int64N(1+max(int64(floor/unit), units/4))
+}
+
+// RejectionOf returns the refusal that a gate's error stands for, or nil if it
+// is no refusal. One that gives no known reason counts as [weir.AtLimit].
+func RejectionOf(err error) *weir.Rejection {
+	if r, ok := errors.AsType[*weir.Rejection](err); ok && int(r.Reason()) < weir.NumReasons {
+		return r
+	}
+	if errors.Is(err, weir.ErrRejected) {
+		return RejectionOf(weir.Reject(weir.AtLimit, 0))
+	}
+	return nil
 }

@@ -2,7 +2,6 @@ package httplimit
 
 import (
 	"net/http"
-	"strings"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/admit"
@@ -41,11 +40,4 @@ func (s *settings) judge(r *http.Request, status int, pushback bool, err error) 
 		return s.classify(Result{r, status, err, o})
 	}
 	return o
-}
-
-// declaresStream reports whether a response's type is one that has no end.
-func declaresStream(h http.Header) bool {
-	mediaType, _, _ := strings.Cut(h.Get("Content-Type"), ";")
-	mediaType = strings.TrimSpace(mediaType)
-	return strings.EqualFold(mediaType, "text/event-stream") || strings.EqualFold(mediaType, "multipart/x-mixed-replace")
 }

@@ -82,9 +82,9 @@ func WithRefusal(refuse func(http.ResponseWriter, *http.Request, error)) Option 
 }
 
 // WithStreamAfter sets how long a call may stream before it gives up its slot.
-// On a server that is the time since the first flush, or spent waiting for the
-// client, and the default is 250 ms. On a client it is the time that a body of
-// unknown length stays open, and the default is 1 s. Zero or less means the default.
+// That is the time since a server first flushed or a client got the headers of a
+// body of unknown length, or the time spent waiting for the caller. The default,
+// for zero or less, is 250 ms on a server and 2 s on a client.
 func WithStreamAfter(d time.Duration) Option {
 	return func(s *settings) { s.streamAfter = max(d, 0) }
 }

@@ -1,6 +1,8 @@
 package httplimit
 
 import (
+	"io"
+	"math"
 	"sync"
 	"time"
 
@@ -8,40 +10,36 @@ import (
 )
 
 const (
-	// A call is no latency sample if its peer took up more than one part in
-	// peerShare of it, which is less than the rise that a limiter acts on.
-	peerShare = 5
-	// peerNoise is what reads and writes may take without anybody being slow.
-	peerNoise = time.Millisecond
+	// A call is no latency sample if its caller took up more than one part in
+	// callerShare of it, which is less than the rise that a limiter acts on.
+	callerShare = 5
+	// callerNoise is what reads and writes may take without anybody being slow.
+	callerNoise = time.Millisecond
+	// forever is a length of call beside which no wait matters.
+	forever time.Duration = math.MaxInt64
 )
 
-// pacedByPeer reports whether a call that took so long, and spent waited of that
-// on its peer, says more about the peer than about the backend.
-func pacedByPeer(waited, took time.Duration) bool {
-	return waited > max(peerNoise, took/peerShare)
-}
-
-// A pace times a request's waits for its client, and gives the slot back once
-// they add up to patience or a flushed response has gone on for that long. Reads
-// and writes may overlap.
+// A pace times a call's waits for its caller to send or take bytes. It gives the
+// slot back once they add up to patience, or a flushed response has gone on for
+// that long. Waits may overlap.
 type pace struct {
-	permit   weir.Permit
+	call     interface{ Done(weir.Outcome) }
 	patience time.Duration
 
 	mu      sync.Mutex
 	timer   *time.Timer
-	waits   int           // reads and writes under way
+	waits   int           // under way
 	since   time.Time     // when the first of them began
 	waited  time.Duration // before since
 	flushed time.Time
-	ended   bool
+	stopped bool
 }
 
-// wait notes the start of a read or write, and resume its end.
+// wait notes the start of a wait, and resume its end.
 func (p *pace) wait() *pace {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.waits++; p.waits == 1 && !p.ended {
+	if p.waits++; p.waits == 1 && !p.stopped {
 		p.since = time.Now()
 		p.arm()
 	}
@@ -51,16 +49,17 @@ func (p *pace) wait() *pace {
 func (p *pace) resume() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.waits--; p.waits == 0 && !p.ended {
+	if p.waits--; p.waits == 0 && !p.stopped {
 		p.waited += time.Since(p.since)
 	}
 }
 
-// flush notes a flush, and reports whether it is the first.
+// flush notes that the response is on its way with no end in sight, and reports
+// whether that is news.
 func (p *pace) flush() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.ended || !p.flushed.IsZero() {
+	if p.stopped || !p.flushed.IsZero() {
 		return false
 	}
 	p.flushed = time.Now()
@@ -72,15 +71,15 @@ func (p *pace) flush() bool {
 // so a busy call need not touch it.
 func (p *pace) arm() {
 	if p.timer == nil {
-		p.timer = time.AfterFunc(p.patience-p.spent(), p.check)
+		p.timer = time.AfterFunc(p.patienceLeft(), p.check)
 	}
 }
 
 func (p *pace) check() {
 	p.mu.Lock()
 	p.timer = nil
-	overdue := p.spent() >= p.patience
-	if !overdue && !p.ended && (p.waits > 0 || !p.flushed.IsZero()) {
+	overdue := p.patienceLeft() <= 0
+	if !overdue && !p.stopped && (p.waits > 0 || !p.flushed.IsZero()) {
 		p.arm()
 	}
 	p.mu.Unlock()
@@ -89,16 +88,15 @@ func (p *pace) check() {
 	}
 }
 
-// spent is how much patience the call has used up.
-func (p *pace) spent() time.Duration {
+func (p *pace) patienceLeft() time.Duration {
 	if p.flushed.IsZero() {
-		return p.waitedSoFar()
+		return p.patience - p.waitedSoFar()
 	}
-	return max(p.waitedSoFar(), time.Since(p.flushed))
+	return p.patience - max(p.waitedSoFar(), time.Since(p.flushed))
 }
 
 func (p *pace) waitedSoFar() time.Duration {
-	if p.waits == 0 {
+	if p.waits <= 0 {
 		return p.waited
 	}
 	return p.waited + time.Since(p.since)
@@ -106,25 +104,42 @@ func (p *pace) waitedSoFar() time.Duration {
 
 // giveUp frees the slot of a call that has turned out to be a stream.
 func (p *pace) giveUp() {
-	if !p.stop(forever) {
-		p.permit.Done(weir.Ignore)
+	if running, _ := p.stop(forever); running {
+		p.call.Done(weir.Ignore)
 	}
 }
 
-// forever is a length of call beside which no wait matters.
-const forever = time.Duration(1<<63 - 1)
-
-// stop ends the timing of a call that took so long. It reports whether the call
-// had been given up or was paced by its client.
-func (p *pace) stop(took time.Duration) bool {
+// stop ends the timing of a call that took so long. It reports whether the
+// timing was still running, and whether the caller set the call's pace.
+func (p *pace) stop(took time.Duration) (running, slow bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.ended {
-		return true
+	if p.stopped {
+		return false, false
 	}
-	p.ended = true
+	p.stopped = true
 	if p.timer != nil {
 		p.timer.Stop()
 	}
-	return pacedByPeer(p.waitedSoFar(), took)
+	return true, p.waitedSoFar() > max(callerNoise, took/callerShare)
+}
+
+// excuse keeps from the gate what a slow caller may have caused: the duration of
+// a success, and an interruption. An error status is the backend's own.
+func excuse(o weir.Outcome, interruption error, slow bool) weir.Outcome {
+	if slow && (o == weir.Success || interruption != nil) {
+		return weir.Ignore
+	}
+	return o
+}
+
+// An upload is a request's body, whose reads wait for the caller.
+type upload struct {
+	io.ReadCloser
+	pace *pace
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	defer u.pace.wait().resume()
+	return u.ReadCloser.Read(p)
 }

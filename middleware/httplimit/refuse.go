@@ -23,10 +23,8 @@ var refusalBodies = func() (bodies [weir.NumReasons][]byte) {
 // reason as plain text. An error that is neither a refusal nor a context's gets 500.
 func Refuse(w http.ResponseWriter, _ *http.Request, err error) {
 	reason, wait := weir.Deadline, time.Duration(0)
-	if rejection, ok := errors.AsType[*weir.Rejection](err); ok {
+	if rejection := admit.RejectionOf(err); rejection != nil {
 		reason, wait = rejection.Reason(), rejection.RetryAfter()
-	} else if errors.Is(err, weir.ErrRejected) {
-		reason = weir.AtLimit
 	} else if !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
 		http.Error(w, "weir: the gate failed", http.StatusInternalServerError)
 		return
@@ -40,7 +38,5 @@ func Refuse(w http.ResponseWriter, _ *http.Request, err error) {
 	h := w.Header()
 	h["Retry-After"], h["Content-Type"] = values[:1:1], values[1:]
 	w.WriteHeader(status)
-	if int(reason) < len(refusalBodies) {
-		_, _ = w.Write(refusalBodies[reason]) // a caller that has gone needs no answer
-	}
+	_, _ = w.Write(refusalBodies[reason]) // a caller that has gone needs no answer
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/respond"
 	"github.com/weir/weir/internal/runq"
 )
 
@@ -54,8 +55,8 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	request, handlerCtx := s.Inbound(ctx, r, r.Pattern, headerOf)
 	permit, err := s.gate.Acquire(ctx, request)
 	if err != nil {
-		if outer, ok := w.(interface{ release(weir.Outcome) }); ok {
-			outer.release(weir.Unused) // or the 503 would cut the limit of a Middleware further out
+		if outer, ok := respond.Behind(w).(*writer); ok {
+			outer.permit.Done(weir.Unused) // or the 503 would cut the limit of a Middleware further out
 		}
 		s.refuse(w, r, err)
 		return
@@ -73,13 +74,16 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	cut := http.ErrAbortHandler
 	defer func() { c.finish(r, cmp.Or(ctx.Err(), cut)) }()
 	s.queue.Yield()
-	s.next.ServeHTTP(c.withAbilities(), r)
+	s.next.ServeHTTP(c.face.Show(c, w), r)
 	cut = nil
 }
 
 func headerOf(r *http.Request, name string) string { return r.Header.Get(name) }
 
-func hasBody(r *http.Request) bool { return r.ContentLength != 0 && r.Body != nil }
+// hasBody knows that HTTP/2 has its own type for an empty body.
+func hasBody(r *http.Request) bool {
+	return r.Body != nil && r.Body != http.NoBody && (r.ContentLength != 0 || r.ProtoMajor < 2)
+}
 
 // A copiedCall gives the handler its own request, with another context or body.
 // The server's must stay as it is: net/http goes by the type of its body.
@@ -92,7 +96,7 @@ type copiedCall struct {
 func (c *copiedCall) copy(ctx context.Context, r *http.Request) *http.Request {
 	c.request = *r.WithContext(ctx)
 	if hasBody(r) {
-		c.body = upload{r.Body, &c.writer}
+		c.body = upload{r.Body, c.paced()}
 		c.request.Body = &c.body
 	}
 	return &c.request

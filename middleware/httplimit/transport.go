@@ -3,7 +3,6 @@ package httplimit
 import (
 	"cmp"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/weir/weir"
@@ -11,15 +10,15 @@ import (
 )
 
 // clientStreamAfter is longer than an ordinary chunked body takes to arrive.
-const clientStreamAfter = time.Second
+const clientStreamAfter = 2 * time.Second
 
 // Transport returns a RoundTripper that sends through base, or
 // [http.DefaultTransport] if that is nil, only the requests that gate admits.
 // The rest fail with an error that matches [weir.ErrRejected].
 //
 // A successful call holds its slot until its body ends, fails or is closed. An
-// upgrade or event stream gives it back at once, and another body of unknown
-// length after [WithStreamAfter].
+// upgrade or event stream gives it back at once, and so, after [WithStreamAfter],
+// does a body of unknown length or a call that keeps waiting for its caller.
 //
 // Statuses 429 and 503, and any error status with a Retry-After, are pushback.
 // While a host keeps pushing back, a matching share of the calls to it fail here
@@ -59,36 +58,9 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
-	backstop := call
-	defer func() { backstop.Done(weir.Failure) }() // in case base or a classifier panics
-
-	start := time.Now()
-	resp, err := t.base.RoundTrip(withHeaders(r, headers))
-	switch {
-	case err != nil:
-		call.Done(t.judge(r, 0, false, cmp.Or(ctx.Err(), err)))
-	case resp.StatusCode >= http.StatusBadRequest:
-		t.endError(call, r, resp)
-	case resp.StatusCode == http.StatusSwitchingProtocols, declaresStream(resp.Header):
-		call.Done(weir.Ignore)
-	case resp.Body == nil, resp.Body == http.NoBody, resp.ContentLength == 0, r.Method == http.MethodHead:
-		call.Done(t.judge(r, resp.StatusCode, false, nil))
-	default:
-		resp.Body = t.follow(call, r, resp, start)
-		backstop = admit.Call{}
-	}
-	return resp, err
-}
-
-// endError ends a call that got an error status, without waiting for its body.
-func (t *transport) endError(call admit.Call, r *http.Request, resp *http.Response) {
-	status, retryAfter := resp.StatusCode, resp.Header.Get("Retry-After")
-	pushback := status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable || retryAfter != ""
-	if outcome := t.judge(r, status, pushback, nil); outcome == weir.Overload && status != http.StatusGatewayTimeout {
-		call.PushedBack(parseRetryAfter(retryAfter))
-	} else {
-		call.Done(outcome)
-	}
+	x := &exchange{transport: t, call: call, request: r, start: time.Now()}
+	x.pace = pace{call: &x.call, patience: t.streamAfter}
+	return x.send(withHeaders(r, headers))
 }
 
 // CloseIdleConnections is what [http.Client.CloseIdleConnections] looks for.
@@ -111,16 +83,4 @@ func withHeaders(r *http.Request, headers [2]admit.Header) *http.Request {
 		}
 	}
 	return r
-}
-
-// parseRetryAfter reads whole seconds or a date. Anything else is no wait.
-func parseRetryAfter(text string) time.Duration {
-	if text == "" {
-		return 0
-	}
-	if date, err := http.ParseTime(text); err == nil {
-		return time.Until(date)
-	}
-	seconds, _ := strconv.ParseUint(text, 10, 32) // the largest value if out of range
-	return time.Duration(seconds) * time.Second
 }

@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"cmp"
 	"io"
+	"io/fs"
 	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/respond"
 )
 
 // bufferedBytes is what net/http takes from a handler without using the network.
@@ -20,6 +22,7 @@ const bufferedBytes = 2048
 // handler's stray goroutine may keep it.
 type writer struct {
 	http.ResponseWriter
+	face     respond.Face
 	permit   weir.Permit
 	server   *server
 	admitted time.Duration        // since server.epoch
@@ -28,21 +31,22 @@ type writer struct {
 	written  int32 // counted up to just over bufferedBytes
 }
 
-func (w *writer) release(o weir.Outcome) { w.permit.Done(o) }
-
 // finish ends the call, which err cut short unless it is nil.
 func (w *writer) finish(r *http.Request, err error) {
-	outcome := weir.Ignore
-	defer func() { w.release(outcome) }() // deferred, in case a classifier panics
-	if p := w.pace.Load(); p != nil && p.stop(time.Since(w.server.epoch)-w.admitted) {
-		return
+	running, slow := true, false
+	if p := w.pace.Load(); p != nil {
+		running, slow = p.stop(time.Since(w.server.epoch) - w.admitted)
 	}
-	outcome = w.server.judge(r, cmp.Or(int(w.status), http.StatusOK), false, err)
+	outcome := weir.Ignore
+	defer func() { w.permit.Done(outcome) }() // deferred, in case a classifier panics
+	if running {
+		outcome = excuse(w.server.judge(r, cmp.Or(int(w.status), http.StatusOK), false, err), err, slow)
+	}
 }
 
 func (w *writer) paced() *pace {
 	if w.pace.Load() == nil {
-		w.pace.CompareAndSwap(nil, &pace{permit: w.permit, patience: w.server.streamAfter})
+		w.pace.CompareAndSwap(nil, &pace{call: &w.permit, patience: w.server.streamAfter})
 	}
 	return w.pace.Load()
 }
@@ -51,7 +55,7 @@ func (w *writer) WriteHeader(status int) {
 	switch {
 	case w.status != 0:
 	case status == http.StatusSwitchingProtocols:
-		w.release(weir.Ignore)
+		w.paced().giveUp()
 	case status >= http.StatusOK:
 		w.status = int32(status)
 	}
@@ -79,19 +83,17 @@ func (w *writer) WriteString(s string) (int, error) {
 	return io.WriteString(w.ResponseWriter, s)
 }
 
-// FlushError is what [http.ResponseController] looks for first. Having it
-// always lets the writer see flushes meant for a writer further out.
 func (w *writer) FlushError() error {
 	w.status = cmp.Or(w.status, http.StatusOK)
 	p := w.paced()
-	if p.flush() && declaresStream(w.Header()) {
+	if p.flush() && respond.IsStream(w.Header()) {
 		p.giveUp()
 	}
 	defer p.wait().resume()
 	return http.NewResponseController(w.ResponseWriter).Flush()
 }
 
-func (w *writer) hijack() (net.Conn, *bufio.ReadWriter, error) {
+func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, rw, err := http.NewResponseController(w.ResponseWriter).Hijack()
 	if err == nil {
 		w.paced().giveUp()
@@ -99,27 +101,27 @@ func (w *writer) hijack() (net.Conn, *bufio.ReadWriter, error) {
 	return conn, rw, err
 }
 
-// readFrom keeps sendfile for files. Any other source may be slow itself, so it
+// ReadFrom keeps sendfile for files. Any other source may be slow itself, so it
 // is copied through Write, where only the client's share of the time counts.
-func (w *writer) readFrom(src io.Reader) (int64, error) {
+func (w *writer) ReadFrom(src io.Reader) (int64, error) {
 	if !isFile(src) {
-		return io.Copy(w, src)
+		return io.Copy(struct{ io.Writer }{w}, src)
 	}
 	w.mayWait(bufferedBytes + 1)
 	defer w.paced().wait().resume()
-	return w.ResponseWriter.(io.ReaderFrom).ReadFrom(src)
+	return io.Copy(w.ResponseWriter, src)
 }
 
-// Unwrap returns the writer further out, for [http.ResponseController].
 func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-// An upload is a request's body, whose reads wait for the client.
-type upload struct {
-	io.ReadCloser
-	call *writer
-}
-
-func (u *upload) Read(p []byte) (int, error) {
-	defer u.call.paced().wait().resume()
-	return u.ReadCloser.Read(p)
+func isFile(src io.Reader) bool {
+	if limited, ok := src.(*io.LimitedReader); ok {
+		src = limited.R
+	}
+	file, ok := src.(fs.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
 }
