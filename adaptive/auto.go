@@ -37,20 +37,10 @@ var (
 )
 
 // Auto is the default algorithm.
-type Auto struct {
-	// Rule steers the limit while the backend is overloaded.
-	Rule Rule
-}
-
-// A Rule steers.
-type Rule interface {
-	Steer(w Window, baseline time.Duration) (float64, weir.Cause)
-}
+type Auto struct{}
 
 // NewController implements [Algorithm].
-func (a Auto) NewController() (Controller, error) {
-	return &auto{rule: a.Rule, limit: math.Inf(1), patience: kPat}, nil
-}
+func (Auto) NewController() (Controller, error) { return Rule(nil).NewController() }
 
 type state uint8
 
@@ -277,6 +267,9 @@ func (a *auto) steer(w Window) {
 	} else {
 		a.boost = 0
 		a.capacity += (rate - a.capacity) / 4
+	}
+	if a.rule != nil {
+		limit, _ = a.rule(Round{w.Limit, ratio, w.Overloads})
 	}
 	if w.Refused == 0 {
 		limit = min(limit, w.Limit)
