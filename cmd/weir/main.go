@@ -1,0 +1,58 @@
+// Command weir shows, simulates and applies adaptive overload protection.
+package main
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// commands are the subcommands. Each has a Run method, which may take a
+// context.Context that ends on an interrupt, and the streams.
+type commands struct {
+}
+
+// streams are a command's standard input, output and error.
+type streams struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second interrupt kills
+	os.Exit(run(ctx, os.Args[1:], streams{os.Stdin, os.Stdout, os.Stderr}))
+}
+
+// run returns the exit status: 1 if the command failed, and 2 if it was misused.
+func run(ctx context.Context, args []string, std streams) int {
+	helped := false
+	parser := kong.Must(&commands{},
+		kong.Name("weir"),
+		kong.Description("Keep services alive under overload."),
+		kong.Writers(std.out, std.err),
+		kong.Exit(func(int) { helped = true }),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(std),
+	)
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if helped {
+		return 0
+	}
+	if err != nil {
+		parser.Errorf("%s (see weir --help)", err)
+		return 2
+	}
+	if err := command.Run(); err != nil {
+		parser.Errorf("%s", err)
+		return 1
+	}
+	return 0
+}
