@@ -2,7 +2,6 @@ package grpclimit
 
 import (
 	"context"
-	"errors"
 	"strconv"
 	"strings"
 	"time"
@@ -66,11 +65,4 @@ func pushbackOf(err error, trailer metadata.MD) (wait time.Duration, refused boo
 		return 0, !strings.Contains(s.Message(), "larger than max") && !strings.Contains(s.Message(), "message too large")
 	}
 	return 0, s.Code() == codes.Unavailable
-}
-
-// refusedWithin reports whether an interceptor further in, on the same side,
-// refused the call, so that it never ran.
-func refusedWithin(err error, onServer bool) bool {
-	r, ok := errors.AsType[*refusal](err)
-	return ok && r.onServer == onServer
 }

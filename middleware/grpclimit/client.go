@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/admit"
+	"github.com/weir/weir/internal/rpc"
 )
 
 // UnaryClientInterceptor sends only the calls that gate admits. The rest fail
@@ -35,7 +36,7 @@ func UnaryClientInterceptor(gate weir.Gate, opts ...Option) grpc.UnaryClientInte
 		}
 		admitted, err := client.Begin(ctx, call.Target, request)
 		if err != nil {
-			return newRefusal(err, false)
+			return rpc.Refusal(err, rpc.Client)
 		}
 		defer admitted.Done(weir.Failure) // counts only after a panic
 
@@ -66,12 +67,12 @@ func StreamClientInterceptor(gate weir.Gate, opts ...Option) grpc.StreamClientIn
 		}
 		live, err := s.live.Acquire(ctx, request)
 		if err != nil {
-			return nil, newRefusal(err, false)
+			return nil, rpc.Refusal(err, rpc.Client)
 		}
 		admitted, err := client.Begin(ctx, call.Target, request)
 		if err != nil {
 			live.Done(weir.Unused)
-			return nil, newRefusal(err, false)
+			return nil, rpc.Refusal(err, rpc.Client)
 		}
 
 		var (
@@ -107,7 +108,7 @@ func (s *settings) end(admitted *admit.Call, c Call, err error, trailer metadata
 		admitted.Done(s.judge(c, nil, weir.Success))
 		return
 	}
-	if refusedWithin(err, false) {
+	if rpc.RefusedOn(rpc.Client, err) {
 		admitted.Done(weir.Unused)
 		return
 	}
@@ -134,15 +135,7 @@ func targetOf(cc *grpc.ClientConn) string {
 // metadata to have the headers.
 func withHeaders(ctx context.Context, headers [2]admit.Header) context.Context {
 	for _, h := range headers {
-		key := keyOf(h.Name)
-		if metadata.ValueFromOutgoingContext(ctx, key) != nil {
-			md, _ := metadata.FromOutgoingContext(ctx)
-			delete(md, key)
-			ctx = metadata.NewOutgoingContext(ctx, md)
-		}
-		if h.Value != "" {
-			ctx = metadata.AppendToOutgoingContext(ctx, key, h.Value)
-		}
+		ctx = rpc.WithOutgoing(ctx, keyOf(h.Name), h.Value)
 	}
 	return ctx
 }

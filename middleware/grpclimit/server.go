@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/rpc"
 	"github.com/weir/weir/internal/runq"
 )
 
@@ -44,7 +45,7 @@ func UnaryServerInterceptor(gate weir.Gate, opts ...Option) grpc.UnaryServerInte
 		}
 		queue.Yield()
 		resp, err := handler(handlerCtx, req)
-		if err != nil && refusedWithin(err, true) {
+		if err != nil && rpc.RefusedOn(rpc.Server, err) {
 			outcome = weir.Unused
 		} else {
 			outcome = s.judge(call, err, outcomeOf(ctx, err))
@@ -77,18 +78,11 @@ func StreamServerInterceptor(gate weir.Gate, opts ...Option) grpc.StreamServerIn
 		outcome = weir.Ignore
 		permit.Done(outcome)
 		if handlerCtx != nil {
-			stream = &streamWithContext{stream, handlerCtx}
+			stream = rpc.WithContext(handlerCtx, stream)
 		}
 		return handler(srv, stream)
 	}
 }
-
-type streamWithContext struct {
-	grpc.ServerStream
-	ctx context.Context
-}
-
-func (s *streamWithContext) Context() context.Context { return s.ctx }
 
 func incoming(c Call, header string) string {
 	if values := metadata.ValueFromIncomingContext(c.Context, keyOf(header)); len(values) > 0 {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/admit"
-	"github.com/weir/weir/internal/respond"
+	"github.com/weir/weir/internal/web"
 )
 
 // An exchange follows one admitted outgoing request, and then stands in for the
@@ -37,7 +37,7 @@ func (x *exchange) send(r *http.Request) (*http.Response, error) {
 			x.call.Done(weir.Failure)
 		}
 	}()
-	resp, err := x.base.RoundTrip(r)
+	resp, err := x.Base.RoundTrip(r)
 	if err != nil {
 		x.end(err)
 		return resp, err
@@ -46,7 +46,7 @@ func (x *exchange) send(r *http.Request) (*http.Response, error) {
 	switch {
 	case x.status >= http.StatusBadRequest:
 		x.endRefused(resp.Header.Get("Retry-After"))
-	case x.status == http.StatusSwitchingProtocols, respond.IsStream(resp.Header):
+	case x.status == http.StatusSwitchingProtocols, web.IsStream(resp.Header):
 		x.pace.giveUp()
 	case resp.Body == nil, resp.Body == http.NoBody, resp.ContentLength == 0 && resp.ProtoMajor > 0, r.Method == http.MethodHead:
 		x.end(nil)

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/respond"
 	"github.com/weir/weir/internal/runq"
+	"github.com/weir/weir/internal/web"
 )
 
 // serverStreamAfter is longer than a flushed page takes to finish or a working
@@ -55,7 +55,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	request, handlerCtx := s.Inbound(ctx, r, r.Pattern, headerOf)
 	permit, err := s.gate.Acquire(ctx, request)
 	if err != nil {
-		if outer, ok := respond.Behind(w).(*writer); ok {
+		if outer, ok := web.Behind(w).(*writer); ok {
 			outer.permit.Done(weir.Unused) // or the 503 would cut the limit of a Middleware further out
 		}
 		s.refuse(w, r, err)
@@ -67,7 +67,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		c = &writer{ResponseWriter: w, permit: permit, server: s}
 	} else {
 		copied := &copiedCall{writer: writer{ResponseWriter: w, permit: permit, server: s}}
-		defer copied.copyBack(r)
+		defer web.CopyBack(r, &copied.request)
 		c, r = &copied.writer, copied.copy(cmp.Or(handlerCtx, ctx), r)
 	}
 	c.admitted = time.Since(s.epoch)
@@ -100,15 +100,4 @@ func (c *copiedCall) copy(ctx context.Context, r *http.Request) *http.Request {
 		c.request.Body = &c.body
 	}
 	return &c.request
-}
-
-// copyBack shows the layers further out the route that was taken, and net/http
-// the temporary files that it is to remove.
-func (c *copiedCall) copyBack(r *http.Request) {
-	if r.Pattern != c.request.Pattern {
-		r.Pattern = c.request.Pattern
-	}
-	if r.MultipartForm != c.request.MultipartForm {
-		r.MultipartForm = c.request.MultipartForm
-	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/admit"
+	"github.com/weir/weir/internal/web"
 )
 
 // clientStreamAfter is longer than an ordinary chunked body takes to arrive.
@@ -30,57 +31,33 @@ const clientStreamAfter = 2 * time.Second
 func Transport(gate weir.Gate, base http.RoundTripper, opts ...Option) http.RoundTripper {
 	s := newSettings(gate, opts)
 	s.streamAfter = cmp.Or(s.streamAfter, clientStreamAfter)
-	if base == nil {
-		base = http.DefaultTransport
-	}
-	return &transport{settings: s, base: base, client: admit.NewClient(gate, !s.noBackoff)}
+	return &transport{settings: s, Base: web.BaseOr(base), client: admit.NewClient(gate, !s.noBackoff)}
 }
 
 type transport struct {
 	settings
-	base   http.RoundTripper
+	web.Base
 	client *admit.Client
 }
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.URL == nil {
-		return t.base.RoundTrip(r) // for its error
+		return t.Base.RoundTrip(r) // for its error
 	}
 	ctx := r.Context()
 	request, headers := t.Outbound(ctx, r, r.URL.Host)
+	sent := r
+	for _, h := range headers {
+		sent = web.WithHeader(sent, h.Name, h.Value)
+	}
 	if t.Exempts(r) {
-		return t.base.RoundTrip(withHeaders(r, headers))
+		return t.Base.RoundTrip(sent)
 	}
 	call, err := t.client.Begin(ctx, r.URL.Host, request)
 	if err != nil {
-		if r.Body != nil {
-			r.Body.Close()
-		}
-		return nil, err
+		return web.Unsent(r, err)
 	}
 	x := &exchange{transport: t, call: call, request: r, start: time.Now()}
 	x.pace = pace{call: &x.call, patience: t.streamAfter}
-	return x.send(withHeaders(r, headers))
-}
-
-// CloseIdleConnections is what [http.Client.CloseIdleConnections] looks for.
-func (t *transport) CloseIdleConnections() {
-	(&http.Client{Transport: t.base}).CloseIdleConnections()
-}
-
-// withHeaders returns r, or a copy if that is needed for it to have the headers.
-func withHeaders(r *http.Request, headers [2]admit.Header) *http.Request {
-	for _, h := range headers {
-		if h.Value == "" && r.Header[h.Name] == nil {
-			continue
-		}
-		r = r.Clone(r.Context())
-		if r.Header == nil {
-			r.Header = http.Header{}
-		}
-		if delete(r.Header, h.Name); h.Value != "" {
-			r.Header.Set(h.Name, h.Value)
-		}
-	}
-	return r
+	return x.send(sent)
 }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/respond"
+	"github.com/weir/weir/internal/web"
 )
 
 // bufferedBytes is what net/http takes from a handler without using the network.
@@ -22,7 +22,7 @@ const bufferedBytes = 2048
 // handler's stray goroutine may keep it.
 type writer struct {
 	http.ResponseWriter
-	face     respond.Face
+	face     web.Face
 	permit   weir.Permit
 	server   *server
 	admitted time.Duration        // since server.epoch
@@ -86,7 +86,7 @@ func (w *writer) WriteString(s string) (int, error) {
 func (w *writer) FlushError() error {
 	w.status = cmp.Or(w.status, http.StatusOK)
 	p := w.paced()
-	if p.flush() && respond.IsStream(w.Header()) {
+	if p.flush() && web.IsStream(w.Header()) {
 		p.giveUp()
 	}
 	defer p.wait().resume()

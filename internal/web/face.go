@@ -1,13 +1,10 @@
-// Package respond lets middleware wrap an http.ResponseWriter without changing
-// what a handler finds that it can do.
-package respond
+package web
 
 import (
 	"bufio"
 	"io"
 	"net"
 	"net/http"
-	"strings"
 )
 
 // A Wrapper sees everything that a handler does to a response.
@@ -20,8 +17,9 @@ type Wrapper interface {
 	Unwrap() http.ResponseWriter
 }
 
-// A Face is what a handler sees of a Wrapper. It is meant to be a field of the
-// Wrapper, so that the two take one allocation.
+// A Face shows a Wrapper to a handler without changing what the handler finds that
+// it can do. It is meant to be a field of the Wrapper, so that the two take one
+// allocation.
 type Face struct{ wrapper Wrapper }
 
 // Handlers find out what a writer can do by type assertion, so there is a type
@@ -115,10 +113,3 @@ func (w canR) ReadFrom(src io.Reader) (int64, error)   { return w.behind().ReadF
 func (w canFR) ReadFrom(src io.Reader) (int64, error)  { return w.behind().ReadFrom(src) }
 func (w canHR) ReadFrom(src io.Reader) (int64, error)  { return w.behind().ReadFrom(src) }
 func (w canFHR) ReadFrom(src io.Reader) (int64, error) { return w.behind().ReadFrom(src) }
-
-// IsStream reports whether a response's type is one that has no end.
-func IsStream(h http.Header) bool {
-	mediaType, _, _ := strings.Cut(h.Get("Content-Type"), ";")
-	mediaType = strings.TrimSpace(mediaType)
-	return strings.EqualFold(mediaType, "text/event-stream") || strings.EqualFold(mediaType, "multipart/x-mixed-replace")
-}
