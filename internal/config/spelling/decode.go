@@ -225,17 +225,25 @@ func decodeStruct(n *yaml.Node, v reflect.Value, path string) error {
 			return &Error{key.Line, path, fmt.Errorf("unknown setting %w", err)}
 		}
 		target, path := v.FieldByIndex(f.index), join(path, f.name)
-		switch {
-		case target.Kind() == reflect.Pointer && target.Type().Elem().Kind() == reflect.Struct && isNull(value) && value.Value == "":
-			// "adaptive:" with nothing after it asks for one with the defaults.
-			value = &yaml.Node{Kind: yaml.MappingNode, Line: key.Line}
-		case f.rate && !isNull(value):
+		if target.Kind() == reflect.Pointer {
+			value = bareAsDefaults(value, target.Type().Elem())
+		}
+		if f.rate && !isNull(value) {
 			rate := Rate(target.Float())
 			defer func() { target.SetFloat(float64(rate)) }()
 			return decode(value, reflect.ValueOf(&rate).Elem(), path)
 		}
 		return decode(value, target, path)
 	})
+}
+
+// bareAsDefaults takes a name with nothing after it, such as "adaptive:", to ask
+// for a struct that could be absent, with its defaults.
+func bareAsDefaults(n *yaml.Node, t reflect.Type) *yaml.Node {
+	if t.Kind() == reflect.Struct && isNull(n) && n.Value == "" {
+		return &yaml.Node{Kind: yaml.MappingNode, Line: n.Line}
+	}
+	return n
 }
 
 func decodeMap(n *yaml.Node, v reflect.Value, path string) error {
@@ -249,7 +257,7 @@ func decodeMap(n *yaml.Node, v reflect.Value, path string) error {
 		if err := decode(keyNode, key, path); err != nil {
 			return err
 		}
-		if isNull(valueNode) {
+		if valueNode = bareAsDefaults(valueNode, value.Type()); isNull(valueNode) {
 			merged.SetMapIndex(key, reflect.Value{})
 			return nil
 		}
