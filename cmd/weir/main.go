@@ -14,6 +14,7 @@ import (
 // commands are the subcommands. Each has a Run method, which may take a
 // context.Context that ends on an interrupt, and the streams.
 type commands struct {
+	Demo demoCommand `cmd:"" help:"Overload a real server, without weir and with it."`
 }
 
 // streams are a command's standard input, output and error.

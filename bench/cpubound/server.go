@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
+	"github.com/failsafe-go/failsafe-go/failsafegrpc"
+	"github.com/failsafe-go/failsafe-go/failsafehttp"
+	"google.golang.org/grpc"
+	testpb "google.golang.org/grpc/interop/grpc_testing"
+
+	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/rig"
+	"github.com/weir/weir/middleware/grpclimit"
+	"github.com/weir/weir/middleware/httplimit"
+)
+
+// A server is what the server process is to be.
+type server struct {
+	Protocol  string // http or grpc
+	Limiter   string // none, failsafe or weir
+	Cores     int
+	Service   time.Duration // of CPU, for each call
+	FanOut    int           // goroutines that share a call's work, if not zero
+	Neighbour bool          // whether an unrelated goroutine is always busy
+}
+
+func (s server) build() (rig.Server, error) {
+	limiter, err := adaptive.New(adaptive.Config{})
+	if err != nil {
+		return nil, err
+	}
+	work := s.work()
+	if s.Neighbour {
+		burn := rig.Burn(time.Second)
+		go func() {
+			for {
+				burn()
+			}
+		}()
+	}
+	if s.Protocol == "grpc" {
+		grpcServer := grpc.NewServer(grpc.UnaryInterceptor(map[string]grpc.UnaryServerInterceptor{
+			"weir":     grpclimit.UnaryServerInterceptor(limiter),
+			"failsafe": failsafegrpc.NewUnaryServerInterceptor(adaptivelimiter.NewWithDefaults[any]()),
+		}[s.Limiter]))
+		testpb.RegisterTestServiceServer(grpcServer, service{work: work})
+		return grpcServer, nil
+	}
+	handler := rig.Handler(work)
+	switch s.Limiter {
+	case "weir":
+		handler = httplimit.Middleware(limiter)(handler)
+	case "failsafe":
+		handler = failsafehttp.NewHandler(handler, adaptivelimiter.NewWithDefaults[*http.Response]())
+	}
+	return &http.Server{Handler: handler}, nil
+}
+
+func (s server) work() func() {
+	if s.FanOut == 0 {
+		return rig.Burn(s.Service)
+	}
+	part := rig.Burn(s.Service / time.Duration(s.FanOut))
+	return func() {
+		var parts sync.WaitGroup
+		for range s.FanOut {
+			parts.Go(part)
+		}
+		parts.Wait()
+	}
+}
+
+type service struct {
+	testpb.UnimplementedTestServiceServer
+	work func()
+}
+
+func (s service) EmptyCall(context.Context, *testpb.Empty) (*testpb.Empty, error) {
+	s.work()
+	return &testpb.Empty{}, nil
+}
