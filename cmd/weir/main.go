@@ -14,7 +14,9 @@ import (
 // commands are the subcommands. Each has a Run method, which may take a
 // context.Context that ends on an interrupt, and the streams.
 type commands struct {
-	Demo demoCommand `cmd:"" help:"Overload a real server, without weir and with it."`
+	Sim   simCommand   `cmd:"" help:"Compare the algorithms on a simulated service."`
+	Demo  demoCommand  `cmd:"" help:"Overload a real server, without weir and with it."`
+	Proxy proxyCommand `cmd:"" help:"Put gates in front of an HTTP service written in any language."`
 }
 
 // streams are a command's standard input, output and error.

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -103,36 +104,47 @@ func distance(a, b string) int {
 	return row[len(b)]
 }
 
-// goName matches a field's path, such as Queue.MaxWait, or a quoted value.
-var goName = regexp.MustCompile(`"[^"]*"|\b[A-Z]\w*(\.[A-Z]\w*)*`)
+// goName matches a quoted value, or a field's path with an optional index, such
+// as Queue.MaxWait, Routes[2] or Gates["api"].
+var goName = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\b((?:[A-Z]\w*\.)*([A-Z]\w*))(\[(?:(\d+)|"([^"]*)")\])?`)
 
 // blame finds the first setting under n that err names, and rewords err with
 // names as the document spells them.
 func blame(n *yaml.Node, err error) (*yaml.Node, error) {
 	var culprit *yaml.Node
-	text := goName.ReplaceAllStringFunc(err.Error(), func(name string) string {
-		path := strings.Split(name, ".")
-		found := find(n, path[len(path)-1])
-		if name[0] == '"' || name == "NaN" || found == nil && name == strings.ToUpper(name) {
-			return name
+	text := goName.ReplaceAllStringFunc(err.Error(), func(match string) string {
+		parts := goName.FindStringSubmatch(match)
+		path, name, index := parts[1], parts[2], parts[3]
+		if path == "" || path == "NaN" {
+			return match
 		}
-		culprit = cmp.Or(culprit, found)
-		return snake(name)
+		key, value := find(n, name)
+		if key == nil && path == strings.ToUpper(path) { // an abbreviation
+			return match
+		}
+		if i, err := strconv.Atoi(parts[4]); err == nil && key != nil && value.Kind == yaml.SequenceNode && i < len(value.Content) {
+			key = value.Content[i]
+		} else if parts[5] != "" && key != nil {
+			entry, _ := find(value, parts[5])
+			key = cmp.Or(entry, key)
+		}
+		culprit = cmp.Or(culprit, key)
+		return snake(path) + index
 	})
 	return cmp.Or(culprit, n), errors.New(text)
 }
 
-// find returns the shallowest key under n that spells name, or nil.
-func find(n *yaml.Node, name string) *yaml.Node {
+// find returns the shallowest entry under n whose key spells name, or nils.
+func find(n *yaml.Node, name string) (key, value *yaml.Node) {
 	for queue := []*yaml.Node{n}; len(queue) > 0; queue = queue[1:] {
 		for i, child := range queue[0].Content {
 			if queue[0].Kind == yaml.MappingNode && i%2 == 0 && fold(child.Value) == fold(name) {
-				return child
+				return child, queue[0].Content[i+1]
 			}
 			queue = append(queue, child)
 		}
 	}
-	return nil
+	return nil, nil
 }
 
 // Reword returns err with its Go field names spelled as in a document.

@@ -1,0 +1,228 @@
+package proxy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/admin"
+	"github.com/weir/weir/internal/check"
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/config/spelling"
+)
+
+const (
+	// version is that of the file format. It rises when an old file would change meaning.
+	version = 1
+	// defaultGate guards every request that no route sends elsewhere.
+	defaultGate = "default"
+
+	defaultListen = "127.0.0.1:8080"
+	defaultAdmin  = "127.0.0.1:9901"
+
+	// Routes are tried one by one, and each gate has some 150 metric series.
+	maxRoutes = 1000
+	maxGates  = 250
+)
+
+// Config is the proxy's file. docs/proxy.md describes each setting.
+type Config struct {
+	Version  int
+	Listen   string
+	Upstream string
+	Admin    string
+	// Writable lets the admin address take updates.
+	Writable bool
+	// Mode is for the gates that have none of their own.
+	Mode admin.Mode
+	// RewriteHost sends the upstream its own name as Host, not the client's.
+	RewriteHost bool
+	// Trusted are the balancers and services whose headers are believed.
+	Trusted  []Network
+	Timeouts Timeouts
+	Gates    map[string]Gate
+	Routes   []Route
+}
+
+// Timeouts are each from 1 ms to 24 h, or zero for the default.
+type Timeouts struct {
+	// Header is the time a client has to send a request's headers.
+	Header time.Duration
+	// Stall is the time a client has to send or take each 32 KiB of a body.
+	Stall time.Duration
+	// Idle is how long a client's connection is kept between requests.
+	Idle time.Duration
+	// Upstream is how long the upstream may stay silent when it owes an answer.
+	Upstream time.Duration
+	// Drain is how long calls get to finish once the proxy is told to stop.
+	Drain time.Duration
+}
+
+// A Gate is a gate's settings, and how the proxy uses it.
+type Gate struct {
+	config.Gate
+	Mode *admin.Mode
+	// Key makes it one gate for each value, up to MaxKeys of them.
+	Key     Source
+	MaxKeys int
+}
+
+// A Route says how to treat some requests.
+type Route struct {
+	// Path matches itself and everything under it. Host and Methods narrow the match.
+	Path    string
+	Host    string
+	Methods []string
+	// Gates are asked in order. The default is the gate named "default".
+	Gates []string
+	// Exempt requests meet no gate.
+	Exempt   bool
+	Priority weir.Priority
+	Tenant   Source
+	Cost     int
+	// Stream forwards request bodies as they arrive.
+	Stream bool
+}
+
+// Load reads a proxy's file.
+func Load(path string) (Config, error) {
+	var c file
+	err := spelling.Load(path, &c)
+	return Config(c), err
+}
+
+// file is a Config that has yet to meet the flags, and so may lack an upstream.
+type file Config
+
+func (f file) Validate() error {
+	switch {
+	case f.Version == 0:
+		return fmt.Errorf(`the file must say "version: %d"`, version)
+	case f.Version != version:
+		return fmt.Errorf("Version is %d, and this weir reads only %d", f.Version, version)
+	}
+	return Config(f).check()
+}
+
+func (c Config) withDefaults() Config {
+	c.Listen, c.Admin = cmp.Or(c.Listen, defaultListen), cmp.Or(c.Admin, defaultAdmin)
+	t := &c.Timeouts
+	t.Header = cmp.Or(t.Header, 10*time.Second)
+	t.Stall = cmp.Or(t.Stall, 30*time.Second)
+	t.Idle = cmp.Or(t.Idle, 2*time.Minute) // longer than balancers keep theirs, so that they close first
+	t.Upstream = cmp.Or(t.Upstream, time.Minute)
+	t.Drain = cmp.Or(t.Drain, 25*time.Second) // Kubernetes kills after 30 s
+
+	if !slices.ContainsFunc(c.Routes, Route{}.sameMatch) {
+		c.Routes = append(slices.Clip(c.Routes), Route{})
+	}
+	c.Gates = maps.Collect(maps.All(c.Gates))
+	if _, defined := c.Gates[defaultGate]; !defined && c.uses(defaultGate) {
+		c.Gates[defaultGate] = Gate{}
+	}
+	return c
+}
+
+func (c Config) uses(gate string) bool {
+	return slices.ContainsFunc(c.Routes, func(r Route) bool { return slices.Contains(r.gates(), gate) })
+}
+
+// check finds the mistakes that involve more than one gate or route.
+func (c Config) check() error {
+	if len(c.Routes) > maxRoutes || len(c.Gates) > maxGates {
+		return fmt.Errorf("there are %d routes and %d gates, and the limits are %d and %d", len(c.Routes), len(c.Gates), maxRoutes, maxGates)
+	}
+	c = c.withDefaults()
+	errs := []error{checkAddress("Listen", c.Listen), checkAddress("Admin", c.Admin)}
+	if c.Upstream != "" {
+		_, err := parseUpstream(c.Upstream)
+		errs = append(errs, err)
+	}
+	names := slices.Sorted(maps.Keys(c.Gates))
+	for i, r := range c.Routes {
+		for _, name := range r.gates() {
+			if slices.Contains(names, name) {
+				continue
+			}
+			_, err := spelling.OneOf(name, names...)
+			errs = append(errs, fmt.Errorf("Routes[%d] names an unknown gate, %w", i, cmp.Or(err, fmt.Errorf("%q: check its letter case", name))))
+		}
+		if j := slices.IndexFunc(c.Routes, r.sameMatch); j < i {
+			errs = append(errs, fmt.Errorf("Routes[%d] matches the same requests as routes[%d]: %q", i, j, r.Path))
+		}
+	}
+	for _, name := range names {
+		errs = append(errs, admin.CheckName(name))
+		if !c.uses(name) {
+			errs = append(errs, fmt.Errorf("no route uses Gates[%q]: list it in a route's gates, or name it %s", name, defaultGate))
+		}
+	}
+	return cmp.Or(errs...)
+}
+
+func checkAddress(field, address string) error {
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		return fmt.Errorf("%s is %q, and must be an address such as 127.0.0.1:8080 or :8080", field, address)
+	}
+	return nil
+}
+
+func parseUpstream(text string) (*url.URL, error) {
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" {
+		return nil, errors.New("the Upstream must be a URL such as http://127.0.0.1:9000, with no password or query")
+	}
+	return u, nil
+}
+
+// Validate implements [spelling.Validator].
+func (t Timeouts) Validate() error {
+	within := func(field string, d time.Duration) error {
+		return check.Optional(field, d, time.Millisecond, 24*time.Hour)
+	}
+	return cmp.Or(within("Header", t.Header), within("Stall", t.Stall), within("Idle", t.Idle), within("Upstream", t.Upstream), within("Drain", t.Drain))
+}
+
+// Validate implements [spelling.Validator].
+func (g Gate) Validate() error {
+	if g.MaxKeys != 0 && g.Key == (Source{}) {
+		return errors.New("MaxKeys is set, but the gate has no key")
+	}
+	return cmp.Or(check.Optional("MaxKeys", g.MaxKeys, 1, 100_000_000), g.Gate.Validate())
+}
+
+// Validate implements [spelling.Validator].
+func (r Route) Validate() error {
+	switch {
+	case r.Path != "" && (r.Path[0] != '/' || strings.ContainsAny(r.Path, "*{}?")):
+		return fmt.Errorf("Path is %q, and must be a plain prefix such as /api, which matches everything under it", r.Path)
+	case strings.ContainsAny(r.Host, "*/ ") || hostname(r.Host) != strings.ToLower(r.Host):
+		return fmt.Errorf("Host is %q, and must be one name, with no port", r.Host)
+	case slices.ContainsFunc(r.Methods, func(m string) bool { return m == "" || strings.ContainsAny(m, ", |") }):
+		return fmt.Errorf("Methods is %q, and must be a list such as [GET, POST]", r.Methods)
+	case r.Exempt && len(r.Gates) > 0:
+		return errors.New("Exempt is set, so the route can have no gates")
+	case !r.Exempt && r.Gates != nil && len(r.Gates) == 0:
+		return errors.New(`Gates is empty: for no gate, say "exempt: true"`)
+	case len(slices.Compact(slices.Sorted(slices.Values(r.Gates)))) < len(r.Gates):
+		return errors.New("Gates lists a gate twice")
+	}
+	return check.Optional("Cost", r.Cost, 1, 1_000_000_000)
+}
+
+func (r Route) gates() []string {
+	if r.Exempt || len(r.Gates) > 0 {
+		return r.Gates
+	}
+	return []string{defaultGate}
+}

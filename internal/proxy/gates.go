@@ -1,0 +1,105 @@
+package proxy
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/admin"
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/config/spelling"
+)
+
+// A gate is a running Gate.
+type gate struct {
+	*admin.Gate
+	shape
+}
+
+// shape is what a gate cannot change without starting afresh.
+type shape struct {
+	kind    reflect.Type
+	key     Source
+	maxKeys int
+}
+
+// A change is one gate's part in a reload: either a new gate, or an update.
+type change struct {
+	name     string
+	shape    shape
+	settings any
+	fresh    weir.Gate
+}
+
+// changeGates fills in next.gates, or returns an error with every gate as it was.
+func (p *Proxy) changeGates(old, next *settings) error {
+	var changes []change
+	for _, name := range slices.Sorted(maps.Keys(next.Gates)) {
+		c, err := plan(name, next.Gates[name], old.gates[name])
+		if err != nil {
+			return fmt.Errorf("gates.%s: %w", name, spelling.Reword(err))
+		}
+		changes = append(changes, c)
+	}
+	if err := update(changes, old.gates); err != nil {
+		return err
+	}
+
+	next.gates = map[string]*gate{}
+	for _, c := range changes {
+		g := old.gates[c.name]
+		if c.fresh != nil {
+			p.registry.Remove(c.name)
+			listed, _ := p.registry.Add(c.name, c.fresh) // Config.check has seen to the names and their number
+			g = &gate{listed, c.shape}
+		}
+		if mode := next.Gates[c.name].Mode; mode != nil {
+			g.SetMode(*mode)
+		} else {
+			g.SetMode(next.Mode)
+		}
+		next.gates[c.name] = g
+	}
+	for name := range old.gates {
+		if next.gates[name] == nil {
+			p.registry.Remove(name)
+		}
+	}
+	return nil
+}
+
+func plan(name string, g Gate, running *gate) (change, error) {
+	settings, err := g.Settings(nil)
+	c := change{name: name, shape: shape{reflect.TypeOf(settings), g.Key, g.MaxKeys}, settings: settings}
+	switch {
+	case err != nil, running != nil && running.shape == c.shape:
+	case g.Key == Source{}:
+		c.fresh, err = config.New(settings)
+	default:
+		c.fresh, err = admin.NewKeyed(config.New, settings, g.MaxKeys)
+	}
+	return c, err
+}
+
+// update gives the gates that stay their new settings: all of them, or none.
+func update(changes []change, running map[string]*gate) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	c := changes[0]
+	if c.fresh != nil {
+		return update(changes[1:], running)
+	}
+	tunable, _ := spelling.TunableOf(running[c.name].Unwrap())
+	before := tunable.Config()
+	if err := tunable.Update(c.settings); err != nil {
+		return fmt.Errorf("gates.%s: %w", c.name, spelling.Reword(err))
+	}
+	err := update(changes[1:], running)
+	if err != nil {
+		_ = tunable.Update(before) // it took these before
+	}
+	return err
+}
