@@ -86,6 +86,9 @@ func Run(s Scenario, gate NewGate, o Options) (Result, error) {
 	}
 	e.nextPhase()
 	e.drive()
+	if e.err != nil {
+		return Result{}, e.err
+	}
 	return e.result(), nil
 }
 

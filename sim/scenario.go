@@ -27,10 +27,11 @@ import (
 const (
 	maxCalls    = 1e9 // counting retries, at each tier
 	maxInFlight = 2e6
+	maxRecorded = 5e5 // in flight, which is only found out on the way
 	maxTiers    = 16
 	maxFleet    = 10_000
 	maxPhases   = 100_000 // counting repeats
-	maxKinds    = 1000    // of class or source in a phase
+	maxKinds    = 100     // of class or source in a phase
 	maxLength   = 366 * 24 * time.Hour
 )
 

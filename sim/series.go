@@ -22,6 +22,8 @@ type Point struct {
 	// of the first last moved. The tier is the first one with the gates under test.
 	Limit int
 	Cause weir.Cause
+	// Changes counts the moves of that first gate's limit since the run began.
+	Changes map[weir.Cause]uint64
 }
 
 // series collects points. When the length of the run is not known, it starts
@@ -61,7 +63,7 @@ func (e *engine) addPoint() {
 	}
 	for i, stats := range e.tested().stats() {
 		if p.Limit += stats.Limit; i == 0 {
-			p.Cause = stats.Cause
+			p.Cause, p.Changes = stats.Cause, stats.Changes
 		}
 	}
 	s.bins, e.current = append(s.bins, &bin{p, e.current}), counter{}

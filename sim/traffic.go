@@ -2,6 +2,8 @@ package sim
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -26,6 +28,7 @@ type traffic struct {
 	recorded Call
 	meanWork float64
 	drainsAt time.Duration // when an ideal backend would have served those so far
+	err      error
 }
 
 // nextPhase starts the next phase. After the last, calls stop arriving and the
@@ -99,11 +102,17 @@ func (e *engine) arrive() {
 
 func (e *engine) scheduleRecorded() {
 	var more bool
-	if e.recorded, more = e.read(); more {
-		e.arrivesAt = min(max(e.recorded.At, e.now), maxLength)
-	} else {
-		e.arrivesAt, e.length = never, e.now
+	switch e.recorded, more = e.read(); {
+	case !more:
+	case e.recorded.At > maxLength:
+		e.err = errors.New("sim: the calls span more than the limit of a year")
+	case e.pending.len+len(e.timers) > maxRecorded:
+		e.err = fmt.Errorf("sim: the calls in flight are over the limit of %.0f: lower the speed or the timeout", maxRecorded)
+	default:
+		e.arrivesAt = max(e.recorded.At, e.now)
+		return
 	}
+	e.arrivesAt, e.length = never, e.now
 }
 
 // arriveRecorded plays a recorded call. There is no rate to compare with
