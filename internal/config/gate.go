@@ -16,17 +16,20 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/guard/breaker"
 )
 
 // A Gate holds the settings of one gate. At most one field is set. With none,
 // it is an adaptive limiter with the defaults.
 type Gate struct {
 	Adaptive *adaptive.Config
+	Breaker  *breaker.Config
 }
 
 // kinds lists the constructor for each field of Gate.
 var kinds = []kind{
 	kindOf(adaptive.New),
+	kindOf(breaker.New),
 }
 
 type kind struct {
