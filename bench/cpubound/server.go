@@ -55,7 +55,7 @@ func (s server) build() (rig.Server, error) {
 	case "weir":
 		handler = httplimit.Middleware(limiter)(handler)
 	case "failsafe":
-		handler = failsafehttp.NewHandler(handler, adaptivelimiter.NewWithDefaults[*http.Response]())
+		handler = failsafehttp.NewHandler(handler, adaptivelimiter.NewWithDefaults[*http.Response]()) //nolint:bodyclose // only a type
 	}
 	return &http.Server{Handler: handler}, nil
 }

@@ -1,7 +1,4 @@
-// Package middleware measures weir's HTTP and gRPC middleware: its cost for each
-// call beside failsafe-go's, and how it shares out an overloaded server on real
-// sockets.
-package middleware
+package main
 
 import (
 	"context"
@@ -76,7 +73,7 @@ func serving(admitted bool, body string) func(http.Handler) func() bool {
 func benchmarkHandler(b *testing.B, h http.HandlerFunc, body string) {
 	race(b,
 		httplimit.Middleware(newLimiter(b, adaptive.Config{}))(h),
-		failsafehttp.NewHandler(h, adaptivelimiter.NewWithDefaults[*http.Response]()),
+		failsafehttp.NewHandler(h, adaptivelimiter.NewWithDefaults[*http.Response]()), //nolint:bodyclose // only a type
 		serving(true, body))
 }
 

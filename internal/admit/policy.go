@@ -36,22 +36,21 @@ func (p *Policy[C]) Exempts(c C) bool { return p.Exempt != nil && p.Exempt(c) }
 
 func (p *Policy[C]) trusts(c C) bool { return p.Trust != nil && p.Trust(c) }
 
-func (p *Policy[C]) amend(c C, r weir.Request) weir.Request {
+func (p *Policy[C]) amend(c C, r *weir.Request) {
 	if p.Key != nil {
 		r.Key = p.Key(c)
 	}
 	if p.Amend != nil {
-		r = p.Amend(c, r)
+		*r = p.Amend(c, *r)
 	}
-	return r
 }
 
-// Inbound describes a call that a server has received. If the handler needs a
-// new context to pass on the priority and tenant, it returns that too, and
-// otherwise nil. Header values that make no sense are ignored.
-func (p *Policy[C]) Inbound(ctx context.Context, c C, key string, header func(C, string) string) (weir.Request, context.Context) {
+// Inbound completes r, which has the default key, for a call that a server has
+// received. If the handler needs a new context to pass on the priority and tenant,
+// it returns that, and otherwise nil. Header values that make no sense are ignored.
+func (p *Policy[C]) Inbound(ctx context.Context, c C, r *weir.Request, header func(C, string) string) context.Context {
 	inherited := weir.PriorityFrom(ctx)
-	r := weir.Request{Key: key, Priority: inherited}
+	r.Priority = inherited
 	if p.trusts(c) {
 		if text := header(c, PriorityHeader); text != "" {
 			_ = r.Priority.UnmarshalText([]byte(text))
@@ -60,9 +59,9 @@ func (p *Policy[C]) Inbound(ctx context.Context, c C, key string, header func(C,
 			r.Tenant, _ = url.PathUnescape(text)
 		}
 	}
-	r = p.amend(c, r)
+	p.amend(c, r)
 	if r.Priority == inherited && r.Tenant == "" {
-		return r, nil
+		return nil
 	}
 	if r.Priority != inherited {
 		ctx = weir.WithPriority(ctx, r.Priority)
@@ -70,23 +69,21 @@ func (p *Policy[C]) Inbound(ctx context.Context, c C, key string, header func(C,
 	if r.Tenant != "" {
 		ctx = context.WithValue(ctx, tenantKey{}, r.Tenant)
 	}
-	return r, ctx
+	return ctx
 }
 
-// A Header is a name and a value. An empty value means that none may be sent.
-type Header struct{ Name, Value string }
-
-// Outbound describes a call that a client is about to make, and gives the
-// headers to go with it. Only a trusted server is told the tenant.
-func (p *Policy[C]) Outbound(ctx context.Context, c C, key string) (weir.Request, [2]Header) {
-	tenant, _ := ctx.Value(tenantKey{}).(string)
-	r := p.amend(c, weir.Request{Key: key, Tenant: tenant, Priority: weir.PriorityFrom(ctx)})
-	headers := [2]Header{{Name: PriorityHeader}, {Name: TenantHeader}}
+// Outbound completes r, which has the default key, for a call that a client is
+// about to make. It returns the values of the headers to go with it, of which an
+// empty one must not be sent. Only a trusted server is told the tenant.
+func (p *Policy[C]) Outbound(ctx context.Context, c C, r *weir.Request) (priority, tenant string) {
+	r.Priority = weir.PriorityFrom(ctx)
+	r.Tenant, _ = ctx.Value(tenantKey{}).(string)
+	p.amend(c, r)
 	if r.Priority != weir.Normal {
-		headers[0].Value = r.Priority.String()
+		priority = r.Priority.String()
 	}
 	if p.trusts(c) {
-		headers[1].Value = url.PathEscape(r.Tenant)
+		tenant = url.PathEscape(r.Tenant)
 	}
-	return r, headers
+	return priority, tenant
 }

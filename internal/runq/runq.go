@@ -8,40 +8,80 @@
 package runq
 
 import (
-	"math/rand/v2"
 	"runtime"
 	"runtime/metrics"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
-const (
-	crowd     = 10
-	lookEvery = 16
+var (
+	crowd      uint64 = 10
+	crowdShed  uint64 = 10
+	standFor          = time.Duration(0)
+	standCalls        = 0
 )
 
-// A Watch follows the length of the run queue. The zero Watch is ready.
+const lookEvery = 100 * time.Microsecond
+
+// A Watch follows the length of the run queue.
 type Watch struct {
-	crowded atomic.Bool
+	// Epoch is when the watch was made.
+	Epoch time.Time
 
-	mu     sync.Mutex
-	sample [1]metrics.Sample
+	nextLook atomic.Int64
+	crowded  atomic.Bool
+	refused  atomic.Bool
+
+	mu                 sync.Mutex
+	samples            [2]metrics.Sample
+	shedUntil, shortAt time.Duration
+	long               int
 }
 
-// Yield is called with a new permit in hand.
-func (w *Watch) Yield() {
-	if !w.crowded.Load() && rand.Uint32()%lookEvery != 0 {
-		return
+// New returns a Watch.
+func New() *Watch {
+	return &Watch{Epoch: time.Now(), samples: [2]metrics.Sample{
+		{Name: "/sched/goroutines/runnable:goroutines"},
+		{Name: "/sched/gomaxprocs:threads"},
+	}}
+}
+
+// Refused notes that the gate has refused a call.
+func (w *Watch) Refused() {
+	if !w.refused.Load() {
+		w.refused.Store(true)
 	}
-	if w.mu.TryLock() {
-		w.sample[0].Name = "/sched/goroutines/runnable:goroutines"
-		metrics.Read(w.sample[:])
-		if crowded := w.sample[0].Value.Uint64() > crowd; crowded != w.crowded.Load() {
-			w.crowded.Store(crowded)
-		}
+}
+
+// Yield is called with a new permit in hand. It returns when, since Epoch.
+func (w *Watch) Yield() time.Duration {
+	now := time.Since(w.Epoch)
+	if int64(now) >= w.nextLook.Load() && w.mu.TryLock() {
+		w.look(now)
 		w.mu.Unlock()
 	}
 	if w.crowded.Load() {
 		runtime.Gosched()
 	}
+	return now
+}
+
+func (w *Watch) look(now time.Duration) {
+	w.nextLook.Store(int64(now + lookEvery))
+	metrics.Read(w.samples[:])
+	runnable, cores := w.samples[0].Value.Uint64(), w.samples[1].Value.Uint64()
+	if w.refused.Swap(false) {
+		w.shedUntil = now + 200*time.Millisecond
+	}
+	if now < w.shedUntil {
+		w.crowded.Store(runnable > crowdShed*cores)
+		return
+	}
+	if runnable <= crowd*cores {
+		w.shortAt, w.long = now, 0
+	} else {
+		w.long++
+	}
+	w.crowded.Store(w.long > standCalls && now-w.shortAt >= standFor)
 }

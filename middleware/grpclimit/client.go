@@ -30,8 +30,8 @@ func UnaryClientInterceptor(gate weir.Gate, opts ...Option) grpc.UnaryClientInte
 	client := admit.NewClient(gate, !s.noBackoff)
 	return func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, callOpts ...grpc.CallOption) error {
 		call := Call{Context: ctx, Method: method, Target: targetOf(cc), Message: req}
-		request, headers := s.Outbound(ctx, call, call.Target)
-		if ctx = withHeaders(ctx, headers); s.exempts(call) {
+		request := weir.Request{Key: call.Target}
+		if ctx = s.outgoing(call, &request); s.exempts(call) {
 			return invoke(ctx, method, req, reply, cc, callOpts...)
 		}
 		admitted, err := client.Begin(ctx, call.Target, request)
@@ -61,8 +61,8 @@ func StreamClientInterceptor(gate weir.Gate, opts ...Option) grpc.StreamClientIn
 	client := admit.NewClient(gate, !s.noBackoff)
 	return func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, callOpts ...grpc.CallOption) (grpc.ClientStream, error) {
 		call := Call{Context: ctx, Method: method, Target: targetOf(cc)}
-		request, headers := s.Outbound(ctx, call, call.Target)
-		if ctx = withHeaders(ctx, headers); s.exempts(call) {
+		request := weir.Request{Key: call.Target}
+		if ctx = s.outgoing(call, &request); s.exempts(call) {
 			return open(ctx, desc, cc, method, callOpts...)
 		}
 		live, err := s.live.Acquire(ctx, request)
@@ -131,19 +131,8 @@ func targetOf(cc *grpc.ClientConn) string {
 	return cc.Target()
 }
 
-// withHeaders returns ctx, or a new context if that is needed for its outgoing
-// metadata to have the headers.
-func withHeaders(ctx context.Context, headers [2]admit.Header) context.Context {
-	for _, h := range headers {
-		ctx = rpc.WithOutgoing(ctx, keyOf(h.Name), h.Value)
-	}
-	return ctx
-}
-
-// keyOf is the metadata key for one of admit's headers.
-func keyOf(header string) string {
-	if header == admit.PriorityHeader {
-		return PriorityKey
-	}
-	return TenantKey
+// outgoing completes r, and returns a context that passes on its priority and tenant.
+func (s *settings) outgoing(c Call, r *weir.Request) context.Context {
+	priority, tenant := s.Outbound(c.Context, c, r)
+	return rpc.WithOutgoing(rpc.WithOutgoing(c.Context, PriorityKey, priority), TenantKey, tenant)
 }

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/admit"
 	"github.com/weir/weir/internal/rpc"
 	"github.com/weir/weir/internal/runq"
 )
@@ -27,15 +28,17 @@ func newServerSettings(gate weir.Gate, opts []Option) *settings {
 // UNKNOWN, INTERNAL, DATA_LOSS and panics as [weir.Failure]; and other codes and
 // a caller's cancel as [weir.Ignore].
 func UnaryServerInterceptor(gate weir.Gate, opts ...Option) grpc.UnaryServerInterceptor {
-	s, queue := newServerSettings(gate, opts), new(runq.Watch)
+	s, queue := newServerSettings(gate, opts), runq.New()
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 		call := Call{Context: ctx, Method: info.FullMethod, Message: req}
 		if s.exempts(call) {
 			return handler(ctx, req)
 		}
-		request, handlerCtx := s.Inbound(ctx, call, call.Method, incoming)
+		request := weir.Request{Key: call.Method}
+		handlerCtx := s.Inbound(ctx, call, &request, incoming)
 		permit, err := gate.Acquire(ctx, request)
 		if err != nil {
+			queue.Refused()
 			return nil, s.refuse(call, err)
 		}
 		outcome := weir.Failure
@@ -64,7 +67,8 @@ func StreamServerInterceptor(gate weir.Gate, opts ...Option) grpc.StreamServerIn
 		if s.exempts(call) {
 			return handler(srv, stream)
 		}
-		request, handlerCtx := s.Inbound(ctx, call, call.Method, incoming)
+		request := weir.Request{Key: call.Method}
+		handlerCtx := s.Inbound(ctx, call, &request, incoming)
 		live, err := s.live.Acquire(ctx, request)
 		if err != nil {
 			return s.refuse(call, err)
@@ -85,7 +89,11 @@ func StreamServerInterceptor(gate weir.Gate, opts ...Option) grpc.StreamServerIn
 }
 
 func incoming(c Call, header string) string {
-	if values := metadata.ValueFromIncomingContext(c.Context, keyOf(header)); len(values) > 0 {
+	key := TenantKey
+	if header == admit.PriorityHeader {
+		key = PriorityKey
+	}
+	if values := metadata.ValueFromIncomingContext(c.Context, key); len(values) > 0 {
 		return values[0]
 	}
 	return ""

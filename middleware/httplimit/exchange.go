@@ -18,7 +18,6 @@ type exchange struct {
 	*transport
 	call    admit.Call
 	request *http.Request
-	start   time.Time
 	pace    pace
 
 	status int
@@ -63,7 +62,7 @@ func (x *exchange) send(r *http.Request) (*http.Response, error) {
 
 // endRefused ends a call that got an error status, without waiting for its body.
 func (x *exchange) endRefused(retryAfter string) {
-	x.pace.stop(forever)
+	x.pace.stop()
 	pushback := x.status == http.StatusTooManyRequests || x.status == http.StatusServiceUnavailable || retryAfter != ""
 	outcome := x.judge(x.request, x.status, pushback, nil)
 	if outcome == weir.Overload && x.status != http.StatusGatewayTimeout {
@@ -75,7 +74,7 @@ func (x *exchange) endRefused(retryAfter string) {
 
 // end ends the call, which err cut short unless it is nil.
 func (x *exchange) end(err error) {
-	running, slow := x.pace.stop(time.Since(x.start))
+	running, slow := x.pace.stop()
 	if !running {
 		return
 	}

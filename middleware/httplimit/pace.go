@@ -2,7 +2,6 @@ package httplimit
 
 import (
 	"io"
-	"math"
 	"sync"
 	"time"
 
@@ -15,8 +14,6 @@ const (
 	callerShare = 5
 	// callerNoise is what reads and writes may take without anybody being slow.
 	callerNoise = time.Millisecond
-	// forever is a length of call beside which no wait matters.
-	forever time.Duration = math.MaxInt64
 )
 
 // A pace times a call's waits for its caller to send or take bytes. It gives the
@@ -24,15 +21,17 @@ const (
 // that long. Waits may overlap.
 type pace struct {
 	call     interface{ Done(weir.Outcome) }
+	start    time.Time // of the call; the instants below are offsets from it
 	patience time.Duration
 
-	mu      sync.Mutex
-	timer   *time.Timer
-	waits   int           // under way
-	since   time.Time     // when the first of them began
-	waited  time.Duration // before since
-	flushed time.Time
-	stopped bool
+	mu        sync.Mutex
+	timer     *time.Timer
+	waits     int           // under way
+	since     time.Duration // when the first of them began
+	waited    time.Duration // before since
+	flushedAt time.Duration
+	flushed   bool
+	stopped   bool
 }
 
 // wait notes the start of a wait, and resume its end.
@@ -40,8 +39,8 @@ func (p *pace) wait() *pace {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.waits++; p.waits == 1 && !p.stopped {
-		p.since = time.Now()
-		p.arm()
+		p.since = time.Since(p.start)
+		p.arm(p.since)
 	}
 	return p
 }
@@ -50,7 +49,7 @@ func (p *pace) resume() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.waits--; p.waits == 0 && !p.stopped {
-		p.waited += time.Since(p.since)
+		p.waited += time.Since(p.start) - p.since
 	}
 }
 
@@ -59,28 +58,29 @@ func (p *pace) resume() {
 func (p *pace) flush() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stopped || !p.flushed.IsZero() {
+	if p.stopped || p.flushed {
 		return false
 	}
-	p.flushed = time.Now()
-	p.arm()
+	p.flushed, p.flushedAt = true, time.Since(p.start)
+	p.arm(p.flushedAt)
 	return true
 }
 
 // arm starts the timer unless it is running. It may fire early but never late,
 // so a busy call need not touch it.
-func (p *pace) arm() {
+func (p *pace) arm(now time.Duration) {
 	if p.timer == nil {
-		p.timer = time.AfterFunc(p.patienceLeft(), p.check)
+		p.timer = time.AfterFunc(p.patienceLeft(now), p.check)
 	}
 }
 
 func (p *pace) check() {
 	p.mu.Lock()
+	now := time.Since(p.start)
 	p.timer = nil
-	overdue := p.patienceLeft() <= 0
-	if !overdue && !p.stopped && (p.waits > 0 || !p.flushed.IsZero()) {
-		p.arm()
+	overdue := p.patienceLeft(now) <= 0
+	if !overdue && !p.stopped && (p.waits > 0 || p.flushed) {
+		p.arm(now)
 	}
 	p.mu.Unlock()
 	if overdue {
@@ -88,30 +88,30 @@ func (p *pace) check() {
 	}
 }
 
-func (p *pace) patienceLeft() time.Duration {
-	if p.flushed.IsZero() {
-		return p.patience - p.waitedSoFar()
+func (p *pace) patienceLeft(now time.Duration) time.Duration {
+	if p.flushed {
+		return p.patience - max(p.waitedBy(now), now-p.flushedAt)
 	}
-	return p.patience - max(p.waitedSoFar(), time.Since(p.flushed))
+	return p.patience - p.waitedBy(now)
 }
 
-func (p *pace) waitedSoFar() time.Duration {
-	if p.waits <= 0 {
-		return p.waited
+func (p *pace) waitedBy(now time.Duration) time.Duration {
+	if p.waits > 0 {
+		return p.waited + now - p.since
 	}
-	return p.waited + time.Since(p.since)
+	return p.waited
 }
 
 // giveUp frees the slot of a call that has turned out to be a stream.
 func (p *pace) giveUp() {
-	if running, _ := p.stop(forever); running {
+	if running, _ := p.stop(); running {
 		p.call.Done(weir.Ignore)
 	}
 }
 
-// stop ends the timing of a call that took so long. It reports whether the
-// timing was still running, and whether the caller set the call's pace.
-func (p *pace) stop(took time.Duration) (running, slow bool) {
+// stop ends the timing. It reports whether that was still running, and whether
+// the caller set the call's pace.
+func (p *pace) stop() (running, slow bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.stopped {
@@ -121,7 +121,11 @@ func (p *pace) stop(took time.Duration) (running, slow bool) {
 	if p.timer != nil {
 		p.timer.Stop()
 	}
-	return true, p.waitedSoFar() > max(callerNoise, took/callerShare)
+	if p.waits <= 0 && p.waited <= callerNoise {
+		return true, false
+	}
+	now := time.Since(p.start)
+	return true, p.waitedBy(now) > max(callerNoise, now/callerShare)
 }
 
 // excuse keeps from the gate what a slow caller may have caused: the duration of

@@ -32,9 +32,9 @@ func Middleware(gate weir.Gate, opts ...Option) func(http.Handler) http.Handler 
 	if s.refuse == nil {
 		s.refuse = Refuse
 	}
-	queue := new(runq.Watch)
+	queue := runq.New()
 	return func(next http.Handler) http.Handler {
-		return &server{settings: s, gate: gate, next: next, queue: queue, epoch: time.Now()}
+		return &server{settings: s, gate: gate, next: next, queue: queue}
 	}
 }
 
@@ -43,7 +43,6 @@ type server struct {
 	gate  weir.Gate
 	next  http.Handler
 	queue *runq.Watch
-	epoch time.Time
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -52,28 +51,35 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	ctx := r.Context()
-	request, handlerCtx := s.Inbound(ctx, r, r.Pattern, headerOf)
+	request := weir.Request{Key: r.Pattern}
+	handlerCtx := s.Inbound(ctx, r, &request, headerOf)
 	permit, err := s.gate.Acquire(ctx, request)
 	if err != nil {
 		if outer, ok := web.Behind(w).(*writer); ok {
 			outer.permit.Done(weir.Unused) // or the 503 would cut the limit of a Middleware further out
 		}
+		s.queue.Refused()
 		s.refuse(w, r, err)
 		return
 	}
 
+	admitted := s.queue.Yield()
+
 	var c *writer
 	if handlerCtx == nil && !hasBody(r) {
-		c = &writer{ResponseWriter: w, permit: permit, server: s}
+		c = &writer{ResponseWriter: w, permit: permit, server: s, admitted: admitted}
 	} else {
-		copied := &copiedCall{writer: writer{ResponseWriter: w, permit: permit, server: s}}
+		copied := &copiedCall{writer: writer{ResponseWriter: w, permit: permit, server: s, admitted: admitted}}
 		defer web.CopyBack(r, &copied.request)
 		c, r = &copied.writer, copied.copy(cmp.Or(handlerCtx, ctx), r)
 	}
-	c.admitted = time.Since(s.epoch)
 	cut := http.ErrAbortHandler
-	defer func() { c.finish(r, cmp.Or(ctx.Err(), cut)) }()
-	s.queue.Yield()
+	defer func() {
+		if err := ctx.Err(); err != nil {
+			cut = err
+		}
+		c.finish(r, cut)
+	}()
 	s.next.ServeHTTP(c.face.Show(c, w), r)
 	cut = nil
 }
@@ -89,14 +95,16 @@ func hasBody(r *http.Request) bool {
 // The server's must stay as it is: net/http goes by the type of its body.
 type copiedCall struct {
 	writer
-	request http.Request
-	body    upload
+	request  http.Request
+	body     upload
+	bodyPace pace
 }
 
 func (c *copiedCall) copy(ctx context.Context, r *http.Request) *http.Request {
 	c.request = *r.WithContext(ctx)
 	if hasBody(r) {
-		c.body = upload{r.Body, c.paced()}
+		c.pace.Store(c.begin(&c.bodyPace))
+		c.body = upload{r.Body, &c.bodyPace}
 		c.request.Body = &c.body
 	}
 	return &c.request

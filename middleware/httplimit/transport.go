@@ -45,11 +45,9 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return t.Base.RoundTrip(r) // for its error
 	}
 	ctx := r.Context()
-	request, headers := t.Outbound(ctx, r, r.URL.Host)
-	sent := r
-	for _, h := range headers {
-		sent = web.WithHeader(sent, h.Name, h.Value)
-	}
+	request := weir.Request{Key: r.URL.Host}
+	priority, tenant := t.Outbound(ctx, r, &request)
+	sent := web.WithHeader(web.WithHeader(r, PriorityHeader, priority), TenantHeader, tenant)
 	if t.Exempts(r) {
 		return t.Base.RoundTrip(sent)
 	}
@@ -57,7 +55,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err != nil {
 		return web.Unsent(r, err)
 	}
-	x := &exchange{transport: t, call: call, request: r, start: time.Now()}
-	x.pace = pace{call: &x.call, patience: t.streamAfter}
+	x := &exchange{transport: t, call: call, request: r}
+	x.pace = pace{call: &x.call, start: time.Now(), patience: t.streamAfter}
 	return x.send(sent)
 }

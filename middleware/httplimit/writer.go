@@ -25,7 +25,7 @@ type writer struct {
 	face     web.Face
 	permit   weir.Permit
 	server   *server
-	admitted time.Duration        // since server.epoch
+	admitted time.Duration        // on the clock of the server's queue
 	pace     atomic.Pointer[pace] // nil until the call might wait for its client
 	status   int32
 	written  int32 // counted up to just over bufferedBytes
@@ -35,7 +35,7 @@ type writer struct {
 func (w *writer) finish(r *http.Request, err error) {
 	running, slow := true, false
 	if p := w.pace.Load(); p != nil {
-		running, slow = p.stop(time.Since(w.server.epoch) - w.admitted)
+		running, slow = p.stop()
 	}
 	outcome := weir.Ignore
 	defer func() { w.permit.Done(outcome) }() // deferred, in case a classifier panics
@@ -46,9 +46,14 @@ func (w *writer) finish(r *http.Request, err error) {
 
 func (w *writer) paced() *pace {
 	if w.pace.Load() == nil {
-		w.pace.CompareAndSwap(nil, &pace{call: &w.permit, patience: w.server.streamAfter})
+		w.pace.CompareAndSwap(nil, w.begin(new(pace)))
 	}
 	return w.pace.Load()
+}
+
+func (w *writer) begin(p *pace) *pace {
+	p.call, p.start, p.patience = &w.permit, w.server.queue.Epoch.Add(w.admitted), w.server.streamAfter
+	return p
 }
 
 func (w *writer) WriteHeader(status int) {

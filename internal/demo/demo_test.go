@@ -1,0 +1,44 @@
+package demo_test
+
+import (
+	"context"
+	"log"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/demo"
+	"github.com/weir/weir/internal/rig"
+)
+
+func TestMain(m *testing.M) {
+	if !rig.Started() {
+		m.Run()
+	} else if err := demo.Serve(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+var brief = demo.Plan{Measure: 500 * time.Millisecond, Calm: 100 * time.Millisecond, Overload: 200 * time.Millisecond, Timeout: 20 * time.Second}
+
+// How much weir helps depends on the machine's load, and is left to the benchmarks.
+func TestBothServersAreMeasuredAndServe(t *testing.T) {
+	for _, c := range demo.Cases {
+		var steps []string
+		result, err := brief.Compare(t.Context(), c, func(step string) { steps = append(steps, step) })
+		require.NoError(t, err)
+		assert.Len(t, steps, 3)
+		assert.Less(t, result.Capacity, 2*float64(max(c.Workers, 1))/c.Service.Seconds())
+		assert.InDelta(t, 1, result.Without.Share(rig.Served), 0)
+		assert.Positive(t, result.With.Goodput())
+		assert.GreaterOrEqual(t, result.With.P99(), c.Service/2)
+	}
+}
+
+func TestAnInterruptEndsTheComparison(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	_, err := brief.Compare(ctx, demo.Cases[0], func(string) { cancel() })
+	require.ErrorIs(t, err, context.Canceled)
+}
