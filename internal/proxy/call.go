@@ -3,12 +3,10 @@ package proxy
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -222,26 +220,11 @@ func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
 	case outcome != weir.Ignore:
 		c.proxy.upstreamFailed(err)
 		http.Error(w, "weir: the upstream failed", http.StatusBadGateway)
-	case c.upload != nil && c.upload.failed.Load():
-		badUpload(w, err)
+	case c.upload != nil && !c.upload.complete.Load():
+		c.upload.refuse(w)
 	default:
 		w.WriteHeader(statusClientClosed)
 	}
-}
-
-// closeIfUnread keeps net/http from reading the rest of a body before it answers.
-func closeIfUnread(w http.ResponseWriter, u *upload) {
-	if u != nil && !u.complete.Load() {
-		w.Header().Set("Connection", "close")
-	}
-}
-
-func badUpload(w http.ResponseWriter, err error) {
-	status := http.StatusBadRequest
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		status = http.StatusRequestTimeout
-	}
-	http.Error(w, "weir: the request's body did not arrive", status)
 }
 
 // bufferPool saves ReverseProxy a new buffer for each response.

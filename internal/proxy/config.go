@@ -19,8 +19,7 @@ import (
 )
 
 const (
-	// version is that of the file format. It rises when an old file would change meaning.
-	version = 1
+	currentVersion = 1
 	// defaultGate guards every request that no route sends elsewhere.
 	defaultGate = "default"
 
@@ -34,7 +33,7 @@ const (
 
 // Config is the proxy's file. docs/proxy.md describes each setting.
 type Config struct {
-	Version  int
+	Version  Version
 	Listen   string
 	Upstream string
 	Admin    string
@@ -49,6 +48,17 @@ type Config struct {
 	Timeouts Timeouts
 	Gates    map[string]Gate
 	Routes   []Route
+}
+
+// Version is that of the file's format. It rises when an old file would change meaning.
+type Version int
+
+// Validate implements [spelling.Validator], before the settings that follow are read.
+func (v Version) Validate() error {
+	if v != currentVersion {
+		return fmt.Errorf("this weir reads version %d, not %d", currentVersion, v)
+	}
+	return nil
 }
 
 // Timeouts are each from 1 ms to 24 h, or zero for the default.
@@ -102,11 +112,8 @@ func Load(path string) (Config, error) {
 type file Config
 
 func (f file) Validate() error {
-	switch {
-	case f.Version == 0:
-		return fmt.Errorf(`the file must say "version: %d"`, version)
-	case f.Version != version:
-		return fmt.Errorf("Version is %d, and this weir reads only %d", f.Version, version)
+	if f.Version == 0 {
+		return fmt.Errorf(`the file must say "version: %d"`, currentVersion)
 	}
 	return Config(f).check()
 }

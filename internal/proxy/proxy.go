@@ -160,7 +160,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		taken, err := body.readAhead(r.ContentLength, &p.chunksAhead)
 		defer p.chunksAhead.Add(-taken)
 		if err != nil {
-			badUpload(w, err)
+			body.refuse(w)
 			return
 		}
 	}

@@ -31,8 +31,9 @@ type upload struct {
 	// complete and failed say how reading from the client has ended.
 	complete, failed atomic.Bool
 
-	mu     sync.Mutex
-	closed bool // the connection may have gone on to another request
+	mu       sync.Mutex
+	deadline time.Time
+	closed   bool // the connection may have gone on to another request
 }
 
 func newUpload(w http.ResponseWriter, r *http.Request, stall time.Duration) *upload {
@@ -46,7 +47,8 @@ func (u *upload) allow() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if !u.closed {
-		_ = u.conn.SetReadDeadline(time.Now().Add(u.stall)) // the read reports a broken connection
+		u.deadline = time.Now().Add(u.stall)
+		_ = u.conn.SetReadDeadline(u.deadline) // the read reports a broken connection
 	}
 	return !u.closed
 }
@@ -107,4 +109,23 @@ func (u *upload) Close() error {
 	defer u.mu.Unlock()
 	u.closed = true
 	return nil
+}
+
+// refuse answers a request whose body did not arrive.
+func (u *upload) refuse(w http.ResponseWriter) {
+	status := http.StatusBadRequest
+	u.mu.Lock()
+	if !time.Now().Before(u.deadline) {
+		status = http.StatusRequestTimeout
+	}
+	u.mu.Unlock()
+	closeIfUnread(w, u)
+	http.Error(w, "weir: the request's body did not arrive", status)
+}
+
+// closeIfUnread keeps net/http from reading the rest of a body before it answers.
+func closeIfUnread(w http.ResponseWriter, u *upload) {
+	if u != nil && !u.complete.Load() {
+		w.Header().Set("Connection", "close")
+	}
 }
