@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"flag"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -21,6 +22,8 @@ import (
 	"github.com/weir/weir/middleware/httplimit"
 )
 
+var callers = flag.Int("callers", 1, "goroutines for each core")
+
 func newLimiter(b *testing.B, c adaptive.Config) *adaptive.Limiter {
 	l, err := adaptive.New(c)
 	require.NoError(b, err)
@@ -34,6 +37,7 @@ func race[T any](b *testing.B, ours, theirs T, caller func(T) func() bool) {
 		b.Run([]string{"weir", "failsafe"}[i], func(b *testing.B) {
 			b.ReportAllocs()
 			var astray atomic.Int64
+			b.SetParallelism(*callers)
 			b.RunParallel(func(pb *testing.PB) {
 				for call := caller(side); pb.Next(); {
 					if !call() {

@@ -15,28 +15,31 @@ import (
 	"time"
 )
 
-var (
-	crowd      uint64 = 10
-	crowdShed  uint64 = 10
-	standFor          = time.Duration(0)
-	standCalls        = 0
+const (
+	// crowd is the longest queue, for each core, that is left alone. Random
+	// arrivals at 80% load seldom pass it, and a served call waits for at most
+	// about twice as many others.
+	crowd = 12
+	// stall is half a time slice. When no call has started for that long, the
+	// calls that arrived meanwhile do not count: they were held up by another
+	// goroutine, the collector or the host, and shedding would not have helped.
+	stall = 5 * time.Millisecond
+	// lookEvery bounds how often the scheduler's lock is taken.
+	lookEvery = 100 * time.Microsecond
 )
 
-const lookEvery = 100 * time.Microsecond
-
-// A Watch follows the length of the run queue.
+// A Watch follows the length of the run queue. It has no goroutine.
 type Watch struct {
-	// Epoch is when the watch was made.
+	// Epoch is what the watch's times count from.
 	Epoch time.Time
 
-	nextLook atomic.Int64
-	crowded  atomic.Bool
-	refused  atomic.Bool
+	lookedAt  atomic.Int64
+	resumedAt atomic.Int64 // when a call last came back from the queue
+	crowded   atomic.Bool
 
-	mu                 sync.Mutex
-	samples            [2]metrics.Sample
-	shedUntil, shortAt time.Duration
-	long               int
+	mu      sync.Mutex
+	samples [2]metrics.Sample
+	queue   queue
 }
 
 // New returns a Watch.
@@ -47,41 +50,33 @@ func New() *Watch {
 	}}
 }
 
-// Refused notes that the gate has refused a call.
-func (w *Watch) Refused() {
-	if !w.refused.Load() {
-		w.refused.Store(true)
-	}
-}
-
-// Yield is called with a new permit in hand. It returns when, since Epoch.
+// Yield goes to the back of the run queue if that is crowded. Call it with a new
+// permit in hand. It returns the time at which it was called.
 func (w *Watch) Yield() time.Duration {
 	now := time.Since(w.Epoch)
-	if int64(now) >= w.nextLook.Load() && w.mu.TryLock() {
-		w.look(now)
+	if (now-time.Duration(w.lookedAt.Load())).Abs() >= lookEvery && w.mu.TryLock() {
+		metrics.Read(w.samples[:])
+		gap := now - time.Duration(max(w.lookedAt.Swap(int64(now)), w.resumedAt.Load()))
+		w.crowded.Store(w.queue.crowded(int(w.samples[0].Value.Uint64()), int(w.samples[1].Value.Uint64()), gap))
 		w.mu.Unlock()
 	}
 	if w.crowded.Load() {
 		runtime.Gosched()
+		w.resumedAt.Store(int64(time.Since(w.Epoch)))
 	}
 	return now
 }
 
-func (w *Watch) look(now time.Duration) {
-	w.nextLook.Store(int64(now + lookEvery))
-	metrics.Read(w.samples[:])
-	runnable, cores := w.samples[0].Value.Uint64(), w.samples[1].Value.Uint64()
-	if w.refused.Swap(false) {
-		w.shedUntil = now + 200*time.Millisecond
+type queue struct {
+	length  int
+	excused int // the part of it that built up in the last stall
+}
+
+// crowded takes the queue's length, seen gap after the last call started.
+func (q *queue) crowded(length, cores int, gap time.Duration) bool {
+	if gap >= stall {
+		q.excused = max(0, length-q.length)
 	}
-	if now < w.shedUntil {
-		w.crowded.Store(runnable > crowdShed*cores)
-		return
-	}
-	if runnable <= crowd*cores {
-		w.shortAt, w.long = now, 0
-	} else {
-		w.long++
-	}
-	w.crowded.Store(w.long > standCalls && now-w.shortAt >= standFor)
+	q.length, q.excused = length, min(q.excused, length)
+	return length-q.excused > crowd*cores
 }
