@@ -7,6 +7,8 @@ import (
 	"math"
 	"os/exec"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -127,6 +129,14 @@ func together(n int, do func(i int)) {
 		wg.Go(func() { do(i) })
 	}
 	wg.Wait()
+}
+
+// fewerUnderRace keeps a large test quick when the race detector slows it tenfold.
+func fewerUnderRace(n int) int {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return n / 10
+	}
+	return n
 }
 
 func fixed(t *testing.T, n int, queue adaptive.Queue) *adaptive.Limiter {
@@ -296,7 +306,8 @@ func TestLifetimesAreSpread(t *testing.T) {
 }
 
 func TestMassExpiryStaysWithinTheGate(t *testing.T) {
-	const keys, callers, limit = 100_000, 1000, 50
+	const callers, limit = 1000, 50
+	keys := fewerUnderRace(100_000)
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, config{Gate: fixed(t, limit, adaptive.Queue{Backpressure: true})})
 		for range 2 {

@@ -11,7 +11,7 @@ import (
 )
 
 func TestFilterKeepsAbsentKeysFromTheOrigin(t *testing.T) {
-	const listed, absent = 50_000, 1_000_000
+	listed, absent := 50_000, fewerUnderRace(1_000_000)
 	filter, err := cache.NewFilter(t.Context(), cache.FilterConfig[int]{List: func(_ context.Context, add func(int)) error {
 		for key := range listed {
 			add(key)
