@@ -8,7 +8,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -69,12 +68,12 @@ func (c *call) forward(r *http.Request) {
 		if c.streamed = !c.upload.complete.Load(); c.streamed {
 			c.limitHold()
 		} else if len(r.Trailer) == 0 { // not every server reads chunked bodies
-			r.ContentLength, r.TransferEncoding = c.upload.size, nil
+			r.ContentLength, r.TransferEncoding = int64(c.upload.size), nil
 		}
 	}
 	reverse := httputil.ReverseProxy{
 		Rewrite: c.rewrite, Transport: c, ErrorHandler: c.fail,
-		BufferPool: &copyBuffers, ErrorLog: c.proxy.errorLog,
+		BufferPool: &chunks, ErrorLog: c.proxy.errorLog,
 	}
 	reverse.ServeHTTP(c.writer, r)
 	if c.giveUp != nil {
@@ -226,11 +225,3 @@ func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
 		w.WriteHeader(statusClientClosed)
 	}
 }
-
-// bufferPool saves ReverseProxy a new buffer for each response.
-type bufferPool struct{ free sync.Pool }
-
-var copyBuffers = bufferPool{sync.Pool{New: func() any { return new([chunkBytes]byte) }}}
-
-func (p *bufferPool) Get() []byte  { return p.free.Get().(*[chunkBytes]byte)[:] }
-func (p *bufferPool) Put(b []byte) { p.free.Put((*[chunkBytes]byte)(b)) }

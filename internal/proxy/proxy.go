@@ -157,9 +157,9 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if body != nil && !route.Stream {
-		taken, err := body.readAhead(r.ContentLength, &p.chunksAhead)
+		taken := body.readAhead(&p.chunksAhead)
 		defer p.chunksAhead.Add(-taken)
-		if err != nil {
+		if body.failed.Load() {
 			body.refuse(w)
 			return
 		}

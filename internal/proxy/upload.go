@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"io"
-	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -18,22 +17,32 @@ const (
 	sharedChunks = 8192
 )
 
+// chunkPool is also ReverseProxy's BufferPool.
+type chunkPool struct{ free sync.Pool }
+
+var chunks = chunkPool{sync.Pool{New: func() any { return new([chunkBytes]byte) }}}
+
+func (p *chunkPool) Get() []byte  { return p.free.Get().(*[chunkBytes]byte)[:] }
+func (p *chunkPool) Put(b []byte) { p.free.Put((*[chunkBytes]byte)(b)) }
+
 // An upload is a request's body. Its start is read before any gate is asked, so
 // that a client that sends slowly holds neither a slot nor the upstream.
 type upload struct {
 	client io.Reader
 	conn   *http.ResponseController
 	stall  time.Duration
-	ahead  net.Buffers
-	size   int64 // of what was read ahead
-	// onWait, if set, is told when a Read starts and stops waiting for the client.
+	// onWait is told when a Read starts and stops waiting for the client.
 	onWait func(waiting bool)
 	// complete and failed say how reading from the client has ended.
 	complete, failed atomic.Bool
 
-	mu       sync.Mutex
-	deadline time.Time
-	closed   bool // the connection may have gone on to another request
+	// The transport may go on reading after the handler has returned. By then the
+	// chunks, and perhaps the connection, are another request's.
+	mu         sync.Mutex
+	closed     bool
+	deadline   time.Time
+	ahead      [][]byte
+	size, sent int // of the bytes in ahead
 }
 
 func newUpload(w http.ResponseWriter, r *http.Request, stall time.Duration) *upload {
@@ -46,43 +55,37 @@ func newUpload(w http.ResponseWriter, r *http.Request, stall time.Duration) *upl
 func (u *upload) allow() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if !u.closed {
+	if !u.closed && !u.complete.Load() { // after the end, a deadline would cancel the request
 		u.deadline = time.Now().Add(u.stall)
 		_ = u.conn.SetReadDeadline(u.deadline) // the read reports a broken connection
 	}
 	return !u.closed
 }
 
-// readAhead reads as much as it may of a body of the given length, which is
-// negative if unknown. It returns the number of chunks that it added to used,
-// which the caller must take off again.
-func (u *upload) readAhead(length int64, used *atomic.Int64) (taken int64, err error) {
-	for len(u.ahead) < readAheadChunks && !u.complete.Load() && err == nil {
+// readAhead reads as much of the body as it may. It returns the number of chunks
+// that it added to used, which the caller must take off again.
+func (u *upload) readAhead(used *atomic.Int64) (taken int64) {
+	for len(u.ahead) < readAheadChunks && u.arriving() {
 		if len(u.ahead) > 0 {
 			if taken++; used.Add(1) > sharedChunks {
 				break
 			}
 			u.allow()
 		}
-		size := int64(chunkBytes)
-		if length >= 0 {
-			size = min(size-1, length-u.size) + 1 // with room to meet the end
+		u.ahead = append(u.ahead, chunks.Get())
+		for room := u.ahead[len(u.ahead)-1]; len(room) > 0 && u.arriving(); {
+			n, _ := u.note(u.client.Read(room))
+			room, u.size = room[n:], u.size+n
 		}
-		chunk, filled := make([]byte, size), 0
-		for n := 0; filled < len(chunk) && err == nil; filled += n {
-			n, err = u.note(u.client.Read(chunk[filled:]))
-		}
-		u.ahead, u.size = append(u.ahead, chunk[:filled]), u.size+int64(filled)
 	}
-	if err == io.EOF {
-		err = nil
-	}
-	return taken, err
+	return taken
 }
+
+func (u *upload) arriving() bool { return !u.complete.Load() && !u.failed.Load() }
 
 func (u *upload) note(n int, err error) (int, error) {
 	if err == io.EOF {
-		u.complete.Store(true) // and net/http has lifted the deadline
+		u.complete.Store(true)
 	} else if err != nil {
 		u.failed.Store(true)
 	}
@@ -90,24 +93,40 @@ func (u *upload) note(n int, err error) (int, error) {
 }
 
 func (u *upload) Read(p []byte) (int, error) {
-	if n, _ := u.ahead.Read(p); n > 0 {
+	if n, left := u.replay(p); left {
 		return n, nil
-	}
-	if u.complete.Load() {
-		return 0, io.EOF
 	}
 	if !u.allow() {
 		return 0, http.ErrBodyReadAfterClose
+	}
+	if u.complete.Load() {
+		return 0, io.EOF
 	}
 	u.onWait(true)
 	defer u.onWait(false)
 	return u.note(u.client.Read(p))
 }
 
+// replay copies out what was read ahead, and reports whether any was left.
+func (u *upload) replay(p []byte) (n int, left bool) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.closed || u.sent == u.size {
+		return 0, false
+	}
+	chunk := u.ahead[u.sent/chunkBytes][u.sent%chunkBytes:]
+	n = copy(p, chunk[:min(len(chunk), u.size-u.sent)])
+	u.sent += n
+	return n, true
+}
+
 func (u *upload) Close() error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.closed = true
+	for _, chunk := range u.ahead {
+		chunks.Put(chunk)
+	}
+	u.closed, u.ahead = true, nil
 	return nil
 }
 
