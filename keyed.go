@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,8 +20,8 @@ const (
 	maxKeyBytes = 1024
 	// keepIdle outlasts a lull, so that a limiter keeps what it has learned.
 	keepIdle = 5 * time.Minute
-	// Every sweepEvery'th call on a key looks at sweepLength keys for idle ones,
-	// as does a call with a new key. That bounds the time the lock is held.
+	// Every sweepEvery'th call looks at about sweepLength keys for idle ones, as
+	// does a new key that needs room. That bounds the time the lock is held.
 	sweepEvery  = 256
 	sweepLength = 64
 )
@@ -62,20 +61,21 @@ type Keyed struct {
 	refused [NumPriorities]atomic.Uint64
 
 	mu      sync.RWMutex
-	entries map[string]*keyedEntry
-	ring    []*keyedEntry // the same entries, which hand sweeps in turn
-	hand    int
+	calls   atomic.Uint32
+	table   keyTable
+	hand    int   // the bucket last swept
 	dropped Stats // the totals of gates that are gone
 }
 
 type keyedEntry struct {
 	key  string
 	gate Gate
-	// started rises only under Keyed.mu, so a sweep that sees it equal to ended
-	// knows that no call has the gate.
-	started, ended atomic.Uint32
-	// A sweep notes started, and the second at which it first saw that value.
-	seen, seenAt uint32
+	next *keyedEntry
+	// held counts the calls that have the gate. It rises only under Keyed.mu.
+	held atomic.Int32
+	// quietSince is a second after which no call has begun, or zero if one has
+	// begun since the last sweep.
+	quietSince atomic.Uint32
 }
 
 type keyedCall struct {
@@ -98,7 +98,7 @@ func NewKeyed(c KeyedConfig) (*Keyed, error) {
 		newGate: c.New,
 		maxKeys: cmp.Or(c.MaxKeys, defaultMaxKeys),
 		now:     func() time.Duration { return time.Since(start) },
-		entries: map[string]*keyedEntry{},
+		table:   newKeyTable(c.Clock != nil),
 	}
 	if c.Clock != nil {
 		k.now = c.Clock.Now
@@ -117,7 +117,7 @@ func (k *Keyed) Acquire(ctx context.Context, r Request) (Permit, error) {
 	}
 	permit, err := e.gate.Acquire(ctx, r)
 	if err != nil {
-		e.ended.Add(1)
+		e.held.Add(-1)
 		return Permit{}, err
 	}
 	return NewPermit(keyedTickets.Issue(keyedCall{e, permit})), nil
@@ -125,16 +125,21 @@ func (k *Keyed) Acquire(ctx context.Context, r Request) (Permit, error) {
 
 func (c keyedCall) End(o Outcome) {
 	c.permit.Done(o)
-	c.entry.ended.Add(1)
+	c.entry.held.Add(-1)
 }
 
 // find starts a call on the key's entry, if it has one.
 func (k *Keyed) find(key string) *keyedEntry {
 	k.mu.RLock()
-	e := k.entries[key]
-	sweep := e != nil && e.started.Add(1)%sweepEvery == 0
+	e := k.table.find(key)
+	if e != nil {
+		e.held.Add(1)
+		if e.quietSince.Load() != 0 {
+			e.quietSince.Store(0)
+		}
+	}
 	k.mu.RUnlock()
-	if sweep && k.mu.TryLock() {
+	if k.calls.Add(1)%sweepEvery == 0 && k.mu.TryLock() {
 		defer k.mu.Unlock()
 		k.sweep(sweepLength)
 	}
@@ -145,7 +150,7 @@ func (k *Keyed) find(key string) *keyedEntry {
 func (k *Keyed) insert(r Request) (*keyedEntry, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	e := k.entries[r.Key]
+	e := k.table.find(r.Key)
 	if e == nil {
 		if len(r.Key) > maxKeyBytes || !k.makeRoom() {
 			k.refused[r.Priority.Rank()].Add(1)
@@ -157,47 +162,49 @@ func (k *Keyed) insert(r Request) (*keyedEntry, error) {
 			return nil, fmt.Errorf("weir: making the gate for key %q: %w", key, err)
 		}
 		e = &keyedEntry{key: key, gate: gate}
-		k.entries[key], k.ring = e, append(k.ring, e)
+		e.quietSince.Store(k.second())
+		k.table.add(e)
 	}
-	e.started.Add(1)
+	e.held.Add(1)
 	return e, nil
 }
 
 func (k *Keyed) makeRoom() bool {
 	k.sweep(2) // more than one, so that old keys go faster than new ones come
-	for tries := 0; len(k.ring) == k.maxKeys && tries < sweepLength; tries++ {
+	for tries := 0; k.table.len == k.maxKeys && tries < sweepLength; tries++ {
 		k.sweep(2)
 	}
-	return len(k.ring) < k.maxKeys
+	return k.table.len < k.maxKeys
 }
 
-// sweep looks at the next n entries, and drops those that are idle and have
-// not been used since the last look.
+// second is the time in seconds, and never zero.
+func (k *Keyed) second() uint32 { return uint32(k.now()/time.Second) + 1 }
+
+// sweep looks at the next n buckets, and drops the entries that are idle and
+// have not been used since the last look.
 func (k *Keyed) sweep(n int) {
-	now := uint32(k.now() / time.Second)
-	for range min(n, len(k.ring)) {
-		k.hand = (k.hand + 1) % len(k.ring)
-		e := k.ring[k.hand]
-		if started := e.started.Load(); started != e.seen {
-			e.seen, e.seenAt = started, now
-			continue
-		}
-		unwanted := len(k.ring) == k.maxKeys || time.Duration(now-e.seenAt)*time.Second >= keepIdle
-		if unwanted && e.seen == e.ended.Load() && idle(e.gate) {
-			last := len(k.ring) - 1
-			k.ring[k.hand], k.ring[last] = k.ring[last], nil
-			k.ring = k.ring[:last]
-			delete(k.entries, e.key)
+	now := k.second()
+	for range min(n, len(k.table.buckets)) {
+		k.hand = (k.hand + 1) % len(k.table.buckets)
+		k.table.deleteFunc(k.hand, func(e *keyedEntry) bool {
+			if e.quietSince.CompareAndSwap(0, now) {
+				return false
+			}
+			quiet := time.Duration(int32(now-e.quietSince.Load())) * time.Second
+			if k.table.len < k.maxKeys && quiet < keepIdle || e.held.Load() != 0 || !idle(e.gate) {
+				return false
+			}
 			stats := statsOf(e.gate)
 			k.dropped.merge(stats.totals())
-		}
+			return true
+		})
 	}
 }
 
 // All yields the keys and gates held at the time of the call.
 func (k *Keyed) All() iter.Seq2[string, Gate] {
 	k.mu.RLock()
-	entries := slices.Clone(k.ring)
+	entries := k.table.entries()
 	k.mu.RUnlock()
 	return func(yield func(string, Gate) bool) {
 		for _, e := range entries {
@@ -223,7 +230,7 @@ func (k *Keyed) Idle() bool {
 func (k *Keyed) Stats() Stats {
 	var sum Stats
 	k.mu.RLock()
-	entries := slices.Clone(k.ring)
+	entries := k.table.entries()
 	sum.merge(&k.dropped)
 	k.mu.RUnlock()
 
