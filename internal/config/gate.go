@@ -17,6 +17,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/guard/breaker"
+	"github.com/weir/weir/ratelimit"
 )
 
 // A Gate holds the settings of one gate. At most one field is set. With none,
@@ -24,12 +25,25 @@ import (
 type Gate struct {
 	Adaptive *adaptive.Config
 	Breaker  *breaker.Config
+
+	TokenBucket   *ratelimit.TokenBucketConfig
+	LeakyBucket   *ratelimit.LeakyBucketConfig
+	FixedWindow   *ratelimit.FixedWindowConfig
+	SlidingWindow *ratelimit.SlidingWindowConfig
+	Stock         *ratelimit.StockConfig
+	LatencyRate   *ratelimit.LatencyRateConfig
 }
 
 // kinds lists the constructor for each field of Gate.
 var kinds = []kind{
 	kindOf(adaptive.New),
 	kindOf(breaker.New),
+	kindOf(ratelimit.NewTokenBucket),
+	kindOf(ratelimit.NewLeakyBucket),
+	kindOf(ratelimit.NewFixedWindow),
+	kindOf(ratelimit.NewSlidingWindow),
+	kindOf(ratelimit.NewStock),
+	kindOf(ratelimit.NewLatencyRate),
 }
 
 type kind struct {

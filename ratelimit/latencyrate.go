@@ -1,0 +1,219 @@
+package ratelimit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/check"
+	"github.com/weir/weir/internal/latency"
+	"github.com/weir/weir/internal/target"
+	"github.com/weir/weir/internal/ticket"
+)
+
+const (
+	// defaultMinRate keeps samples coming, so that a recovery is seen.
+	defaultMinRate = 1
+	// A LatencyRate's burst is burstSeconds of its rate and at least minBurst:
+	// enough for random arrivals, too little to build a queue.
+	burstSeconds, minBurst = 0.02, 4
+	// rateSamples is enough calls to measure the rate that a cut halves.
+	rateSamples = 16
+)
+
+// Target is the latency to stay under. At least one percentile must be set.
+type Target struct {
+	// P90 and P99 are from a microsecond to an hour.
+	P90, P99 time.Duration
+	// Window is how far back they look, from 10 ms to an hour. The default is 10 s.
+	Window time.Duration
+}
+
+// LatencyRateConfig configures a [LatencyRate].
+type LatencyRateConfig struct {
+	// Target is required.
+	Target Target
+	// MinRate and MaxRate bound the units admitted a second, from 1e-9 to 1e12.
+	// The defaults are 1, or MaxRate if that is less, and no bound.
+	MinRate, MaxRate float64
+	// MaxWait is how long a call may wait, up to a day. The default is not at all.
+	MaxWait time.Duration
+	// Clock replaces the system clock. Update ignores it.
+	Clock weir.Clock
+}
+
+func (c LatencyRateConfig) check() error {
+	var noTarget error
+	if c.Target.P90 == 0 && c.Target.P99 == 0 {
+		noTarget = errors.New("no latency is set: Target needs P90 or P99")
+	}
+	return check.First("ratelimit", noTarget, target.Target(c.Target).Check(),
+		check.Optional("MaxRate", c.MaxRate, minRate, maxRate),
+		check.Optional("MinRate", c.MinRate, minRate, c.ceiling()),
+		checkWait(c.MaxWait),
+	)
+}
+
+func (c LatencyRateConfig) ceiling() float64 { return cmp.Or(c.MaxRate, maxRate) }
+
+// A LatencyRate halves the rate that it admits while latency is over target, and
+// raises it again as far as the target allows. It suits work whose calls in
+// flight cannot be counted against one limit, such as calls of very different
+// Cost. It is safe for concurrent use.
+type LatencyRate struct {
+	bucket gate[bucket, *bucket]
+
+	mu        sync.Mutex
+	config    LatencyRateConfig
+	governor  *target.Governor
+	latencies latency.Window
+	cause     weir.Cause
+	changes   map[weir.Cause]uint64
+	// Since the governor's last step:
+	steppedAt time.Duration
+	admitted  float64
+	pressed   bool
+}
+
+// NewLatencyRate returns a LatencyRate that admits up to MaxRate until its target
+// is breached, or an error that names the bad field.
+func NewLatencyRate(c LatencyRateConfig) (*LatencyRate, error) {
+	l := &LatencyRate{config: LatencyRateConfig{Clock: c.Clock}, changes: map[weir.Cause]uint64{}}
+	l.bucket.begin(share(plan{rate: maxRate, size: maxUnits}, c.Clock))
+	if err := l.Update(c); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// Config returns the settings as they were given.
+func (l *LatencyRate) Config() LatencyRateConfig {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.config
+}
+
+// Update changes the settings. A lowered rate stays until latency allows more.
+func (l *LatencyRate) Update(c LatencyRateConfig) error {
+	if err := c.check(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now, old := l.now(), l.governor
+	c.Clock = l.config.Clock
+	l.config, l.steppedAt, l.admitted = c, now, 0
+	l.governor = target.New(target.Target(c.Target), cmp.Or(c.MinRate, defaultMinRate), now)
+	if old != nil {
+		l.governor.Inherit(old)
+	}
+	l.latencies.SetLength(target.Target(c.Target).Length())
+	l.setRate()
+	return nil
+}
+
+func (l *LatencyRate) now() time.Duration { return l.bucket.plan.Load().clock.Now() }
+
+func (l *LatencyRate) setRate() {
+	rate := min(l.governor.Cap(), l.config.ceiling())
+	l.bucket.switchTo(plan{
+		reason: weir.OverRate, rate: rate, maxWait: l.config.MaxWait,
+		size: int64(max(rate*burstSeconds, minBurst)),
+		// A cut must not shut out dear calls for good.
+		maxCost: int64(max(l.config.ceiling(), minBurst)),
+	})
+}
+
+// Acquire charges the call its cost at the current rate.
+func (l *LatencyRate) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
+	permit, err := l.bucket.Acquire(ctx, r)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := l.now()
+	l.step(now)
+	if err != nil {
+		l.pressed = true
+		return permit, err
+	}
+	l.admitted += float64(max(r.Cost, 1))
+	l.pressed = l.pressed || l.config.MaxWait > 0 && l.bucket.queueing()
+	return weir.NewPermit(timedTickets.Issue(timedCall{l, ctx, permit, now})), nil
+}
+
+func (g *gate[M, P]) queueing() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.waiting() > 0
+}
+
+type timedCall struct {
+	gate   *LatencyRate
+	ctx    context.Context
+	permit weir.Permit
+	start  time.Duration
+}
+
+var timedTickets ticket.Pool[timedCall, weir.Outcome]
+
+func (c timedCall) End(o weir.Outcome) {
+	c.permit.Done(o)
+	timedOut := o == weir.Overload || o == weir.Ignore && c.ctx.Err() != nil
+	if o != weir.Success && !timedOut {
+		return
+	}
+	l := c.gate
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := max(l.now(), c.start)
+	if !timedOut {
+		l.latencies.Add(now, now-c.start)
+	}
+	l.governor.Observe(c.start, now, timedOut)
+}
+
+// step runs only as calls arrive, so that there is a rate to halve.
+func (l *LatencyRate) step(now time.Duration) {
+	if !l.governor.Due(now) || now <= l.steppedAt {
+		return
+	}
+	elapsed := now - l.steppedAt
+	if elapsed < target.Target(l.config.Target).Length() && l.admitted < rateSamples {
+		return
+	}
+	cause := l.governor.Step(now, l.admitted/elapsed.Seconds(), l.pressed && l.governor.Cap() <= l.config.ceiling())
+	l.steppedAt, l.admitted, l.pressed = now, 0, false
+	if cause != "" {
+		l.cause = cause
+		l.changes[cause]++
+		l.setRate()
+	}
+}
+
+// Idle reports whether nothing is charged, and any cut is too old to matter.
+func (l *LatencyRate) Idle() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	forgotten := l.now()-l.steppedAt > 2*target.Target(l.config.Target).Length()
+	return (forgotten || math.IsInf(l.governor.Cap(), 1)) && l.bucket.Idle()
+}
+
+// Stats gives the counts, latencies and targets, and the current rate as
+// Capacity, which is zero while there is no limit.
+func (l *LatencyRate) Stats() weir.Stats {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := l.bucket.Stats()
+	s.Readings = nil
+	if s.Capacity == maxRate {
+		s.Capacity = 0
+	}
+	l.latencies.Report(l.now(), &s)
+	s.TargetP90, s.TargetP99, s.TargetUnreachable = l.config.Target.P90, l.config.Target.P99, l.governor.Unreachable()
+	s.Cause, s.Changes = l.cause, maps.Clone(l.changes)
+	return s
+}

@@ -1,0 +1,154 @@
+package ratelimit
+
+import (
+	"container/list"
+	"context"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/clock"
+)
+
+const (
+	// maxWaiting bounds the queue of a gate whose rate and MaxWait do not.
+	maxWaiting = 100_000
+	// rounding covers the nanosecond by which each turn in a full queue may be
+	// later than was foreseen.
+	rounding = maxWaiting * time.Nanosecond
+)
+
+// A waiter is a call in the queue. It is charged only when its turn comes, so
+// one that leaves gives its place to those behind it.
+type waiter struct {
+	cost    int64
+	sleeper weir.Sleeper
+	place   *list.Element // nil once it has been charged
+	takenAt time.Duration
+}
+
+func (l *ledger) waiting() int {
+	if l.annex == nil {
+		return 0
+	}
+	return l.annex.queue.Len()
+}
+
+func (l *ledger) first() *waiter {
+	if l.waiting() == 0 {
+		return nil
+	}
+	return l.annex.queue.Front().Value.(*waiter)
+}
+
+// wakeFirst has the first waiter, which keeps time for the rest, look again.
+func (l *ledger) wakeFirst() {
+	if w := l.first(); w != nil {
+		w.sleeper.Wake()
+	}
+}
+
+func (l *ledger) leave(w *waiter) {
+	wasFirst := w == l.first()
+	l.annex.queue.Remove(w.place)
+	l.annex.queued -= w.cost
+	w.place = nil
+	if wasFirst {
+		l.wakeFirst()
+	}
+}
+
+// serve charges the waiters whose turn has come by now. Each is charged as of
+// its turn, so that a late timer does not lower the rate.
+func (g *gate[M, P]) serve(p *plan, now time.Duration) {
+	for w := g.first(); w != nil && w.cost <= p.maxCost; w = g.first() {
+		if P(&g.meter).take(p, g.at, w.cost) {
+			w.takenAt = g.at
+			w.sleeper.Wake()
+			g.leave(w)
+			continue
+		}
+		turn := g.at + max(P(&g.meter).delay(p, g.at, 0, w.cost), 1)
+		if turn > now {
+			return
+		}
+		g.advance(p, turn)
+	}
+}
+
+// delay is how long a call that arrives now would wait.
+func (g *gate[M, P]) delay(p *plan, now time.Duration, cost int64) time.Duration {
+	if cost > p.maxCost {
+		return never
+	}
+	var queued int64
+	if g.annex != nil {
+		queued = g.annex.queued
+	}
+	return min(g.at-now+P(&g.meter).delay(p, g.at, queued, cost), never)
+}
+
+// waitOrRefuse answers a call for which there is no room, and unlocks the gate.
+func (g *gate[M, P]) waitOrRefuse(ctx context.Context, r weir.Request, now time.Duration, cost int64) (weir.Permit, error) {
+	defer g.mu.Unlock()
+	p := g.plan.Load()
+	var patience time.Duration
+	if p.maxWait > 0 && !r.NoWait && cost <= p.maxCost && g.waiting() < maxWaiting {
+		if err := ctx.Err(); err != nil {
+			return weir.Permit{}, err
+		}
+		patience = p.maxWait
+		if left, ok := clock.Until(ctx, p.clock); ok {
+			patience = max(min(patience, left-1), 0)
+		}
+	}
+	delay := g.delay(p, now, cost)
+	// A stock has no rate, and its calls wait in hope of a refund.
+	if patience > 0 && (delay <= patience || p.rate == 0) {
+		w := g.wait(ctx, now, patience, cost)
+		if err := ctx.Err(); err != nil {
+			if w != nil {
+				g.refund(w.takenAt, cost)
+			}
+			return weir.Permit{}, err
+		}
+		if w != nil {
+			g.annex.waits.Add(max(w.takenAt-now, 0))
+			return g.issue(w.takenAt, cost), nil
+		}
+		delay = g.delay(g.plan.Load(), g.at, cost)
+	}
+	g.count(refusedAt + counter(r.Priority.Rank()))
+	g.mark.Observe(g.at, 0, 1)
+	if delay == never {
+		return weir.Permit{}, weir.Reject(p.reason, 0)
+	}
+	return weir.Permit{}, weir.Reject(p.reason, max(delay-patience, 1))
+}
+
+// wait queues a call, and returns its waiter once it is charged or nil once it
+// gives up. The gate is unlocked while it sleeps.
+func (g *gate[M, P]) wait(ctx context.Context, now, patience time.Duration, cost int64) *waiter {
+	w, giveUp := &waiter{cost: cost}, now+patience
+	w.place = g.needAnnex().queue.PushBack(w)
+	g.annex.queued += cost
+	for p := g.plan.Load(); w.place != nil; {
+		if now >= giveUp || ctx.Err() != nil || cost > p.maxCost {
+			g.leave(w)
+			return nil
+		}
+		wakeAt, sleeper := giveUp, p.clock.NewSleeper()
+		if w == g.first() {
+			wakeAt = min(wakeAt, g.at+P(&g.meter).delay(p, g.at, 0, cost))
+		}
+		w.sleeper = sleeper
+		g.mu.Unlock()
+		sleeper.Sleep(ctx, wakeAt-now)
+		g.mu.Lock()
+		p, now = g.plan.Load(), p.clock.Now()
+		if now >= giveUp {
+			now += rounding
+		}
+		g.serve(p, now)
+	}
+	return w
+}
