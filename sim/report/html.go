@@ -12,6 +12,9 @@ import (
 	"github.com/weir/weir/internal/display"
 )
 
+// clearLead is more loss than usually separates two seeds.
+const clearLead = 0.005
+
 // page holds the template, and uPlot 1.6.32 with its licence.
 //
 //go:embed page
@@ -72,6 +75,9 @@ func (r *Report) WriteHTML(w io.Writer) error {
 func (r *Report) verdict() string {
 	limiters := slices.DeleteFunc(slices.Clone(r.Rows[1:]), func(row Row) bool { return row.Name == oracle })
 	best := slices.MinFunc(limiters, func(a, b Row) int { return cmp.Compare(a.Loss, b.Loss) })
-	return fmt.Sprintf("With no limiter the loss is %s. With %s, the best here, it is %s.",
-		display.Percent(r.Rows[0].Loss), best.Name, display.Percent(best.Loss))
+	text := fmt.Sprintf("With no limiter the loss is %s. With the default, auto, it is %s.", display.Percent(r.Rows[0].Loss), display.Percent(limiters[0].Loss))
+	if best.Loss < limiters[0].Loss-clearLead {
+		text += fmt.Sprintf(" Here %s does best, with %s.", best.Name, display.Percent(best.Loss))
+	}
+	return text
 }

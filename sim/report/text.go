@@ -55,6 +55,9 @@ func (r *Report) legend() []string {
 		"Goodput is the calls served, as a share of those that the service could have served.",
 		"Loss is the share of those that were rejected, timed out, or took over twice their idle time.",
 	}
+	if slices.ContainsFunc(r.Rows, func(row Row) bool { return row.Goodput > 1.02 }) {
+		lines = append(lines, "Goodput is over 100% where calls that met a full service waited until it had room.")
+	}
 	if r.Rows[len(r.Rows)-1].Name == oracle {
 		lines = append(lines, "The oracle is a plain limit that is told the true capacity.")
 	}

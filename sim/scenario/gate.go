@@ -6,6 +6,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/internal/backoff"
+	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/sim"
 )
@@ -21,7 +22,8 @@ func (g gate) Validate() error {
 	if g.ClientBackoff != nil && g.Gate != (config.Gate{}) {
 		return errors.New("a gate has one kind: list ClientBackoff after its own dash")
 	}
-	return g.Gate.Validate()
+	_, err := g.Build(clock.Or(nil)) // given a clock, a gate that cannot be simulated says so
+	return err
 }
 
 // limiter returns the gate's settings if it is an adaptive one.
@@ -36,23 +38,23 @@ func (g gate) isLimiter() bool {
 	return ok
 }
 
-func (g gate) build(clock weir.Clock, limiter Limiter) (weir.Gate, error) {
+func (g gate) build(on weir.Clock, limiter Limiter) (weir.Gate, error) {
 	if c, ok := g.limiter(); ok {
-		c.Clock = clock
+		c.Clock = on
 		return limiter(c)
 	}
 	if g.ClientBackoff != nil { // the time at which a run starts follows from its seed
-		return backoff.New(backoff.Config{Clock: clock, Seed: uint64(clock.Now())}), nil
+		return backoff.New(backoff.Config{Clock: on, Seed: uint64(on.Now())}), nil
 	}
-	return g.Build(clock)
+	return g.Build(on)
 }
 
 func chain(gates []gate, limiter Limiter) sim.NewGate {
-	return func(clock weir.Clock) (weir.Gate, error) {
+	return func(on weir.Clock) (weir.Gate, error) {
 		built := make([]weir.Gate, len(gates))
 		for i, g := range gates {
 			var err error
-			if built[i], err = g.build(clock, limiter); err != nil {
+			if built[i], err = g.build(on, limiter); err != nil {
 				return nil, err
 			}
 		}

@@ -82,6 +82,7 @@ function chart(box, row, kind, causes) {
   const axis = { stroke: "#566373", font: "11px system-ui, sans-serif", grid: { stroke: "#edf0f4", width: 1 }, ticks: { show: false } };
   const u = new uPlot({
     title: kind.title, width: box.clientWidth, height: 150, padding: [8, 14, 0, 0],
+    legend: { markers: { dash: (u, i) => u.series[i].dash ? "dashed" : "solid" } },
     cursor: { y: false, sync: { key: "time" } },
     scales: { x: { time: false }, y: { distr: kind.log ? 3 : 1, range: () => kind.range } },
     axes: [
