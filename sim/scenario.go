@@ -280,7 +280,8 @@ func (b Backend) mean() time.Duration {
 	return time.Duration(math.Round(sum / cmp.Or(shares, 1)))
 }
 
-func (c Class) draw(rng *rand.Rand) time.Duration {
+// Draw returns one service time.
+func (c Class) Draw(rng *rand.Rand) time.Duration {
 	if c.Exponential {
 		return time.Duration(float64(c.Mean) * rng.ExpFloat64())
 	}

@@ -174,7 +174,7 @@ func (e *engine) draw(c *call) (fails bool) {
 			leg.gate = t.gates[e.rng.IntN(len(t.gates))]
 		}
 		if len(t.Service) > 0 {
-			leg.work = t.Service[pick(e.rng, t.Service, func(c *Class) float64 { return c.Share })].draw(e.rng)
+			leg.work = t.Service[pick(e.rng, t.Service, func(c *Class) float64 { return c.Share })].Draw(e.rng)
 		}
 		leg.fails = t.ErrorShare > 0 && e.rng.Float64() < t.ErrorShare
 		fails = fails || leg.fails

@@ -14,9 +14,12 @@ import (
 // commands are the subcommands. Each has a Run method, which may take a
 // context.Context that ends on an interrupt, and the streams.
 type commands struct {
-	Sim   simCommand   `cmd:"" help:"Compare the algorithms on a simulated service."`
-	Demo  demoCommand  `cmd:"" help:"Overload a real server, without weir and with it."`
-	Proxy proxyCommand `cmd:"" help:"Put gates in front of an HTTP service written in any language."`
+	Sim      simCommand      `cmd:"" help:"Compare the algorithms on a simulated service."`
+	Replay   replayCommand   `cmd:"" help:"Compare the algorithms on recorded traffic."`
+	Tune     tuneCommand     `cmd:"" help:"Search for the settings that suit a scenario best."`
+	Capacity capacityCommand `cmd:"" help:"Measure how much load a real service can take."`
+	Demo     demoCommand     `cmd:"" help:"Overload a real server, without weir and with it."`
+	Proxy    proxyCommand    `cmd:"" help:"Put gates in front of an HTTP service written in any language."`
 }
 
 // streams are a command's standard input, output and error.

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/config/spelling"
+	"github.com/weir/weir/internal/display"
+	"github.com/weir/weir/sim/tune"
+)
+
+type tuneCommand struct {
+	Scenario   string   `arg:"" help:"A YAML file, or a built-in scenario's name."`
+	P99        duration `name:"p99" help:"Seek the most goodput within this P99. Without it, seek the least loss."`
+	Candidates int      `default:"120" help:"How many settings to try."`
+	Seed       uint64   `default:"1" help:"The same seed gives the same output."`
+}
+
+func (c *tuneCommand) Run(ctx context.Context, std streams) error {
+	f, err := openScenario(c.Scenario)
+	if err != nil {
+		return err
+	}
+	r, err := untilInterrupted(ctx, func() (tune.Result, error) {
+		return tune.Search(f, tune.Config{P99: time.Duration(c.P99), Candidates: c.Candidates, Seed: c.Seed, Progress: progress(std.err)})
+	})
+	if err != nil {
+		return err
+	}
+
+	goal := "the least loss"
+	if c.P99 != 0 {
+		goal = "the most goodput with a P99 of at most " + display.Duration(time.Duration(c.P99))
+	}
+	fmt.Fprintf(std.out, "%s: tried %d settings for %s.\nOn %d seeds that the search did not see:\n\n", f.Name, r.Tried, goal, r.Seeds)
+	display.Table(std.out, 1, [][]string{{"", "loss", "goodput", "worst p99", ""}, trialRow("default", r.Default), trialRow("best found", r.Best)})
+	switch {
+	case r.Better:
+		fmt.Fprint(std.out, "\nThe best found beats the default on this scenario:\n")
+	case r.Default.Met:
+		fmt.Fprint(std.out, "\nThe default is as good, so keep it. The best found was:\n")
+	default:
+		fmt.Fprint(std.out, "\nThe default is as near. The best found was:\n")
+	}
+	if err := printSettings(std.out, r.Best.Config); err != nil {
+		return err
+	}
+	if !r.Best.Met && !r.Default.Met {
+		return errors.New("no settings met the P99: the service may be too slow for it even when idle")
+	}
+	return nil
+}
+
+func trialRow(name string, t tune.Trial) []string {
+	row := []string{name, display.Percent(t.Loss), display.Percent(t.Goodput), display.Duration(t.P99), ""}
+	if !t.Met {
+		row[4] = "missed"
+	}
+	return row
+}
+
+func printSettings(w io.Writer, c adaptive.Config) error {
+	text, err := spelling.Marshal(struct{ Gates []config.Gate }{[]config.Gate{{Adaptive: &c}}})
+	if err == nil {
+		_, err = fmt.Fprintf(w, "\n// Go\nlimiter, err := adaptive.New(%s)\n\n# YAML, for a scenario or the proxy\n%s", display.Go(c), text)
+	}
+	return err
+}
+
+// progress draws a bar. In a log, where it cannot be redrawn, it does so seldom.
+func progress(w io.Writer) func(total int) {
+	every := 5 * time.Second
+	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		every = 100 * time.Millisecond
+	}
+	var bar *progressbar.ProgressBar
+	var start sync.Once
+	return func(total int) {
+		start.Do(func() {
+			bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(w), progressbar.OptionSetDescription("simulating"),
+				progressbar.OptionShowCount(), progressbar.OptionThrottle(every), progressbar.OptionClearOnFinish())
+		})
+		_ = bar.Add(1) // a bar that cannot be drawn is no reason to stop
+	}
+}
