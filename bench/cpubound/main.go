@@ -33,11 +33,13 @@ const (
 	calm     = 0.5
 	warmUp   = time.Second
 	coolDown = 3 * time.Second
+	// closedCallers is a usual setting of a benchmarking tool.
+	closedCallers = 200
 )
 
 type trial struct {
 	name      string
-	load      float64
+	load      float64 // zero for callers that each call again as soon as they are answered
 	fanOut    int
 	neighbour bool
 }
@@ -48,6 +50,7 @@ var trials = []trial{
 	{name: "0.8x", load: 0.8},
 	{name: "neighbour", load: 0.3, neighbour: true},
 	{name: "fan-out", load: 0.5, fanOut: 32},
+	{name: "closed"},
 }
 
 var (
@@ -55,7 +58,7 @@ var (
 	services  = flag.String("service", "2ms", "CPU time of a call; a list")
 	cores     = flag.String("cores", "1", "GOMAXPROCS of the server; a list")
 	limiters  = flag.String("limiter", "weir,failsafe", "any of weir,failsafe,none")
-	only      = flag.String("trial", "2x,4x,0.8x,neighbour,fan-out", "trials to run")
+	only      = flag.String("trial", "2x,4x,0.8x,neighbour,fan-out", "any of those and closed")
 	length    = flag.Duration("length", 5*time.Second, "length of a trial's load")
 )
 
@@ -90,16 +93,24 @@ func compare(s server) {
 		if t.load > 1 {
 			phases = append(phases, rig.Phase{Rate: calm * capacity, Length: coolDown})
 		}
+		heading := func() string {
+			return fmt.Sprintf("%-8s %5d %7v %6.0f/s %-10s %-9s", s.Protocol, s.Cores, s.Service, capacity, t.name, s.Limiter)
+		}
 		s.FanOut, s.Neighbour = t.fanOut, t.neighbour
 		for _, s.Limiter = range choices(*limiters, "weir", "failsafe", "none") {
+			if t.load == 0 {
+				against(s, func(call rig.Caller) {
+					fmt.Printf("%s %6.0f%%\n", heading(), 100*rig.Capacity(context.Background(), call, closedCallers, *length)/capacity)
+				})
+				continue
+			}
 			var results []rig.Result
 			against(s, func(call rig.Caller) { results = rig.Offer(context.Background(), call, timeout, phases...) })
 			r, recovery := results[1], "-"
 			if t.load > 1 {
 				recovery = fmt.Sprintf("%.1fs", results[2].LastUnserved.Seconds())
 			}
-			fmt.Printf("%-8s %5d %7v %6.0f/s %-10s %-9s %6.0f%% %12.1f %6.1f%% %9s\n",
-				s.Protocol, s.Cores, s.Service, capacity, t.name, s.Limiter, 100*r.Goodput()/(min(1, t.load)*capacity),
+			fmt.Printf("%s %6.0f%% %12.1f %6.1f%% %9s\n", heading(), 100*r.Goodput()/(min(1, t.load)*capacity),
 				float64(r.P99())/float64(s.Service), 100*r.Share(rig.Refused), recovery)
 		}
 	}

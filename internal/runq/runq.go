@@ -15,18 +15,8 @@ import (
 	"time"
 )
 
-const (
-	// crowd is the longest queue, for each core, that is left alone. Random
-	// arrivals at 80% load seldom pass it, and a served call waits for at most
-	// about twice as many others.
-	crowd = 12
-	// stall is half a time slice. When no call has started for that long, the
-	// calls that arrived meanwhile do not count: they were held up by another
-	// goroutine, the collector or the host, and shedding would not have helped.
-	stall = 5 * time.Millisecond
-	// lookEvery bounds how often the scheduler's lock is taken.
-	lookEvery = 100 * time.Microsecond
-)
+// lookEvery bounds how often the scheduler's lock is taken.
+const lookEvery = 100 * time.Microsecond
 
 // A Watch follows the length of the run queue. It has no goroutine.
 type Watch struct {
@@ -50,33 +40,39 @@ func New() *Watch {
 	}}
 }
 
-// Yield goes to the back of the run queue if that is crowded. Call it with a new
-// permit in hand. It returns the time at which it was called.
-func (w *Watch) Yield() time.Duration {
+// A Turn is one call's passage through a Watch.
+type Turn struct {
+	// Arrived is when the call came to the watch.
+	Arrived time.Duration
+	started time.Duration
+	timed   bool
+}
+
+// Begin goes to the back of the run queue if that is crowded. Call it with a new
+// permit in hand, and [Watch.End] after the handler.
+func (w *Watch) Begin() Turn {
 	now := time.Since(w.Epoch)
+	turn := Turn{Arrived: now, started: now}
 	if (now-time.Duration(w.lookedAt.Load())).Abs() >= lookEvery && w.mu.TryLock() {
 		metrics.Read(w.samples[:])
 		gap := now - time.Duration(max(w.lookedAt.Swap(int64(now)), w.resumedAt.Load()))
-		w.crowded.Store(w.queue.crowded(int(w.samples[0].Value.Uint64()), int(w.samples[1].Value.Uint64()), gap))
+		perCore := w.samples[0].Value.Uint64() / w.samples[1].Value.Uint64()
+		w.crowded.Store(w.queue.crowded(int(perCore), now, gap))
 		w.mu.Unlock()
+		turn.timed = true
 	}
 	if w.crowded.Load() {
 		runtime.Gosched()
-		w.resumedAt.Store(int64(time.Since(w.Epoch)))
+		turn.started = time.Since(w.Epoch)
+		w.resumedAt.Store(int64(turn.started))
 	}
-	return now
+	return turn
 }
 
-type queue struct {
-	length  int
-	excused int // the part of it that built up in the last stall
-}
-
-// crowded takes the queue's length, seen gap after the last call started.
-func (q *queue) crowded(length, cores int, gap time.Duration) bool {
-	if gap >= stall {
-		q.excused = max(0, length-q.length)
+// End notes that a handler has returned.
+func (w *Watch) End(turn Turn) {
+	if turn.timed && w.mu.TryLock() {
+		w.queue.took(time.Since(w.Epoch) - turn.started)
+		w.mu.Unlock()
 	}
-	q.length, q.excused = length, min(q.excused, length)
-	return length-q.excused > crowd*cores
 }

@@ -11,26 +11,38 @@ import (
 )
 
 func TestCrowding(t *testing.T) {
+	const ms = time.Millisecond
 	type look struct {
 		gap     time.Duration
 		length  int
 		crowded bool
 	}
-	const brief, long = time.Millisecond, 20 * time.Millisecond
 	for name, looks := range map[string][]look{
-		"a queue that grows":        {{brief, 5, false}, {brief, 12, false}, {brief, 13, true}, {brief, 4, false}},
-		"a stall that drains":       {{long, 40, false}, {brief, 39, false}, {brief, 3, false}, {long, 40, false}},
-		"a stall that does not":     {{long, 40, false}, {brief, 30, false}, {brief, 43, true}},
-		"a stall within a crowd":    {{brief, 20, true}, {long, 60, true}},
-		"calls as long as a stall":  {{long, 4, false}, {long, 8, false}, {long, 12, false}, {long, 16, false}, {long, 20, true}},
-		"a drained stall is no use": {{long, 40, false}, {brief, 0, false}, {brief, 13, true}},
+		"a queue that grows":      {{ms, 5, false}, {ms, 12, false}, {ms, 13, true}, {ms, 4, false}},
+		"a stall's backlog":       {{20 * ms, 30, false}, {ms, 32, false}, {ms, 33, true}},
+		"a stall is forgotten":    {{5 * ms, 17, false}, {4 * ms, 17, false}, {4 * ms, 17, false}, {4 * ms, 17, false}, {4 * ms, 17, true}},
+		"a lull is no stall":      {{20 * ms, 0, false}, {ms, 13, true}},
+		"a flood after long rest": {{time.Hour, 1000, true}},
 	} {
-		var q queue
+		q, now := queue{cost: ms}, time.Duration(0)
 		for i, l := range looks {
-			assert.Equal(t, l.crowded, q.crowded(l.length, 1, l.gap), "%s, look %d", name, i)
+			now += l.gap
+			assert.Equal(t, l.crowded, q.crowded(l.length, now, l.gap), "%s, look %d", name, i)
 		}
 	}
-	assert.False(t, new(queue).crowded(40, 4, brief), "four cores share a queue of 40")
+}
+
+func TestCheapHandlersAreLeftAlone(t *testing.T) {
+	var q queue
+	for range 100 {
+		q.took(10 * time.Microsecond)
+	}
+	q.took(time.Second)
+	assert.False(t, q.crowded(1000, 0, 0), "one call was preempted")
+	for range 10 {
+		q.took(time.Millisecond)
+	}
+	assert.True(t, q.crowded(1000, 0, 0))
 }
 
 func TestYieldingPutsWaitingCallsInFlight(t *testing.T) {
@@ -46,7 +58,7 @@ func TestYieldingPutsWaitingCallsInFlight(t *testing.T) {
 			crowded.Store(true)
 		}
 		defer inFlight.Add(-1)
-		watch.Yield()
+		defer watch.End(watch.Begin())
 		for start := time.Now(); time.Since(start) < 2*lookEvery; {
 			runtime.KeepAlive(start)
 		}

@@ -45,8 +45,9 @@ func UnaryServerInterceptor(gate weir.Gate, opts ...Option) grpc.UnaryServerInte
 		if handlerCtx == nil {
 			handlerCtx = ctx
 		}
-		queue.Yield()
+		turn := queue.Begin()
 		resp, err := handler(handlerCtx, req)
+		queue.End(turn)
 		if err != nil && rpc.RefusedOn(rpc.Server, err) {
 			outcome = weir.Unused
 		} else {

@@ -62,13 +62,13 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	admitted := s.queue.Yield()
+	turn := s.queue.Begin()
 
 	var c *writer
 	if handlerCtx == nil && !hasBody(r) {
-		c = &writer{ResponseWriter: w, permit: permit, server: s, admitted: admitted}
+		c = &writer{ResponseWriter: w, permit: permit, server: s, admitted: turn.Arrived}
 	} else {
-		copied := &copiedCall{writer: writer{ResponseWriter: w, permit: permit, server: s, admitted: admitted}}
+		copied := &copiedCall{writer: writer{ResponseWriter: w, permit: permit, server: s, admitted: turn.Arrived}}
 		defer web.CopyBack(r, &copied.request)
 		c, r = &copied.writer, copied.copy(cmp.Or(handlerCtx, ctx), r)
 	}
@@ -80,6 +80,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		c.finish(r, cut)
 	}()
 	s.next.ServeHTTP(c.face.Show(c, w), r)
+	s.queue.End(turn)
 	cut = nil
 }
 
