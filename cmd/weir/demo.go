@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"text/tabwriter"
 	"time"
 
 	"github.com/weir/weir/internal/demo"
+	"github.com/weir/weir/internal/display"
 	"github.com/weir/weir/internal/rig"
 )
 
@@ -38,27 +38,25 @@ func (c demoCommand) Run(ctx context.Context, std streams) error {
 		if err != nil {
 			return err
 		}
-		if err := printComparison(std.out, result); err != nil {
-			return err
-		}
+		printComparison(std.out, result)
 	}
 	return nil
 }
 
-func printComparison(out io.Writer, c demo.Comparison) error {
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	row := func(name string, cell func(rig.Result) string) {
-		fmt.Fprintf(table, "  %s\t%s\t%s\n", name, cell(c.Without), cell(c.With))
+func printComparison(out io.Writer, c demo.Comparison) {
+	row := func(name string, cell func(rig.Result) string) []string {
+		return []string{"  " + name, cell(c.Without), cell(c.With)}
 	}
 	share := func(a rig.Answer) func(rig.Result) string {
-		return func(r rig.Result) string { return fmt.Sprintf("%.0f%%", 100*r.Share(a)) }
+		return func(r rig.Result) string { return display.Percent(r.Share(a)) }
 	}
-	fmt.Fprintf(table, "\n  capacity %.0f calls/s\twithout weir\twith weir\n", c.Capacity)
-	row("goodput (served in time)", func(r rig.Result) string {
-		return fmt.Sprintf("%.0f/s (%.0f%%)", r.Goodput(), 100*r.Goodput()/c.Capacity)
+	fmt.Fprintln(out)
+	display.Table(out, 1, [][]string{
+		{"  capacity " + display.Count(c.Capacity) + " calls/s", "without weir", "with weir"},
+		row("served in time, per second", func(r rig.Result) string { return display.Count(r.Goodput()) }),
+		row("goodput, of capacity", func(r rig.Result) string { return display.Percent(r.Goodput() / c.Capacity) }),
+		row("p99 of served calls", func(r rig.Result) string { return display.Duration(r.P99()) }),
+		row("rejected at once", share(rig.Refused)),
+		row("timed out", share(rig.Lost)),
 	})
-	row("p99 of served calls", func(r rig.Result) string { return r.P99().Round(time.Millisecond).String() })
-	row("rejected at once", share(rig.Refused))
-	row("timed out", share(rig.Lost))
-	return table.Flush()
 }
