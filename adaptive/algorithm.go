@@ -52,7 +52,9 @@ type Window struct {
 	// slow calls hardly move.
 	Mean, Typical time.Duration
 	// Spread is the standard deviation of the logarithms of their latencies.
-	Spread float64
+	Spread     float64
+	Coupling   float64
+	ServedMean time.Duration
 	// Overloads counts the cohort's calls that ended in weir.Overload, or were
 	// overdue when their callers gave up.
 	Overloads int
@@ -68,6 +70,7 @@ type Alarm struct {
 	// Streak rises by one for each overdue call, in order of admission, and
 	// falls by two for each that was not. It is zero if there is no alarm.
 	Streak int
+	Share float64
 	// InFlight is the number of calls in flight now.
 	InFlight float64
 	// Offered and Throughput are calls a second, arriving and succeeding, since
@@ -91,6 +94,8 @@ type Decision struct {
 	// Patience is the streak of overdue calls that raises an [Alarm], and then
 	// another with each further call. Zero asks for no alarms.
 	Patience int
+	// Wake is a time at which to be consulted.
+	Wake time.Duration
 	// Capacity is the calls a second that the backend can serve, if known.
 	Capacity float64
 }

@@ -16,7 +16,7 @@ const (
 	// longestWait baselines. Waiting for all would let one long poll stall control.
 	stragglers, longestWait = 20, 8
 	// shortestWindow keeps the cost of control negligible for very fast calls.
-	shortestWindow = time.Millisecond
+	shortestWindow = 50 * time.Microsecond
 )
 
 // A cohort is the calls, with consecutive numbers, by which a window is judged.
@@ -31,27 +31,31 @@ type cohort struct {
 	samples, overloads int
 	sum, logs, squares float64
 
-	began  totals
-	sealed time.Duration // when it stopped filling
+	x, xx, xy float64
+	servedFor time.Duration
+	began     totals
+	sealed    time.Duration // when it stopped filling
 }
 
-func (c *cohort) join(number uint64, inFlight int) {
+func (c *cohort) join(s *slot) {
 	if c.size == 0 {
-		c.first = number
+		c.first = s.number
 	}
 	c.size++
-	c.inFlight += inFlight
-	c.peak = max(c.peak, inFlight)
+	c.inFlight += s.inFlight
+	c.peak = max(c.peak, s.inFlight)
 }
 
 func (c *cohort) has(number uint64) bool { return number-c.first < uint64(c.size) }
 
-func (c *cohort) sample(took time.Duration, bucket latency.Bucket) {
+func (c *cohort) sample(s *slot, took time.Duration, bucket latency.Bucket) {
 	log := bucket.Log()
 	c.samples++
 	c.sum += float64(took)
 	c.logs += log
 	c.squares += log * log
+	x := float64(s.inFlight)
+	c.x, c.xx, c.xy = c.x+x, c.xx+x*x, c.xy+x*log
 }
 
 // full reports whether the cohort has filled for long enough, given the size
@@ -62,16 +66,16 @@ func (c *cohort) full(now totals, size int, span time.Duration) bool {
 	if c.size == 0 {
 		return age >= span && now.refused > c.began.refused
 	}
-	return c.size >= size && age >= span || c.size >= fewSamples && age >= slowFill*span
+	return c.size >= size && age >= span || c.size >= int(kFew) && age >= time.Duration(kFill)*span
 }
 
-func (c *cohort) complete() bool { return !c.filling && c.size-c.ended <= c.size/stragglers }
+func (c *cohort) complete() bool { return !c.filling && c.size-c.ended <= c.size/int(kStrag) }
 
 // window ends the cohort, counting the calls still in f at their age so far.
 func (c *cohort) window(f *flight, now totals) Window {
 	for s, left := f.newest, c.size-c.ended; left > 0; s = s.prev {
 		if c.has(s.number) {
-			c.sample(now.at-s.start, latency.BucketOf(now.at-s.start))
+			c.sample(s, now.at-s.start, latency.BucketOf(now.at-s.start))
 			left--
 		}
 	}
@@ -86,6 +90,10 @@ func (c *cohort) window(f *flight, now totals) Window {
 	if n := float64(c.samples); n > 0 {
 		w.Mean, w.Typical = max(time.Duration(c.sum/n), 1), time.Duration(math.Exp(c.logs/n))
 		w.Spread = math.Sqrt(max(c.squares-c.logs*c.logs/n, 0) / max(n-1, 1))
+		if v := (c.xx - c.x*c.x/n) * (c.squares - c.logs*c.logs/n); v > 1e-6 {
+			w.Coupling = (c.xy - c.x*c.logs/n) / math.Sqrt(v)
+		}
+		w.ServedMean = c.servedFor / time.Duration(max(w.Served, 1))
 	}
 	return w
 }

@@ -20,6 +20,7 @@ const (
 	promptCredit = 2
 	// coldOverdue stands in until there is a baseline. Few calls are meant to be slower.
 	coldOverdue = 10 * time.Second
+	coldFactor  = 4
 	// A call is stuck after stuckFactor baselines, and never in under leastStuck.
 	stuckFactor, leastStuck = 50, time.Second
 	// ticksPerSpan is how often in a baseline the ages of calls are checked.
@@ -48,6 +49,7 @@ type control struct {
 	decision   Decision
 	low, high  int
 	span       time.Duration // the time that a call should take
+	usual      time.Duration
 	typical    time.Duration // the time that a call has lately taken
 
 	streak      int
@@ -139,11 +141,14 @@ func (l *Limiter) tick() {
 	if l.control.decision.Patience > 0 {
 		l.watchAges(now)
 	}
+	if wake := l.control.decision.Wake; wake != 0 && l.now >= wake {
+		l.interrupt(Window{End: l.now})
+	}
 	c, span := &l.cohort, l.control.span
 	if c.filling && c.full(now, cmp.Or(l.control.decision.Samples, defaultSamples), span) {
 		c.filling, c.sealed = false, l.now
 	}
-	if c.complete() || !c.filling && l.now-c.sealed > longestWait*l.control.overdue/overdueFactor {
+	if c.complete() || !c.filling && (2*c.ended > c.size && l.now-c.sealed > time.Duration(kWait*float64(l.control.usual)) || l.now-c.sealed > stuckFactor*l.control.usual) {
 		l.closeWindow()
 	}
 	if l.governor != nil && l.governor.Due(l.now) {
@@ -156,26 +161,33 @@ func (l *Limiter) tick() {
 // and raises the alarm if the streak has grown too long.
 func (l *Limiter) watchAges(now totals) {
 	c, f := &l.control, &l.flight
-	grew := false
+	grew, cold := false, c.decision.Baseline == 0
+	if cold && l.cohort.samples > 0 {
+		c.overdue = coldFactor * time.Duration(l.cohort.sum) / time.Duration(l.cohort.samples)
+	}
 	for s := f.prompt; s != nil && l.now-s.start > c.overdue; s = s.next {
 		// The calls numbered between two overdue ones ended in time.
-		c.streak -= promptCredit * int(min(s.number-c.lastOverdue-1, uint64(c.streak)))
-		if c.streak <= 0 {
+		prompt := int(min(s.number-c.lastOverdue-1, uint64(c.streak)))
+		if c.streak -= promptCredit * prompt; c.streak <= 0 || cold && prompt > 0 {
 			c.streak, c.streakFrom = 0, totals{at: s.start, admitted: s.number, served: s.served, refused: s.refused}
 		}
 		c.streak, c.lastOverdue, f.prompt, grew = c.streak+1, s.number, s.next, true
 	}
 	stuck := f.stuck
-	if f.writeOff(l.now - max(stuckFactor*c.overdue/overdueFactor, leastStuck)); f.stuck > stuck {
+	if f.writeOff(l.now - max(stuckFactor*c.usual, leastStuck)); f.stuck > stuck {
 		l.setLimit("")
 	}
-	if !grew || c.streak < c.decision.Patience {
+	if !grew || c.streak < c.decision.Patience || cold && uint64(c.streak) < coldFactor*c.streakFrom.admitted {
 		return
 	}
-	before := c.decision.Limit
 	offered, throughput := now.rates(c.streakFrom)
-	l.decide(Window{End: l.now, Alarm: Alarm{Streak: c.streak, InFlight: float64(f.active()), Offered: offered, Throughput: throughput}})
-	if c.decision.Limit != before {
+	l.interrupt(Window{End: l.now, Mean: c.overdue / coldFactor, Alarm: Alarm{Streak: c.streak, Share: (float64(c.streak)/float64(c.lastOverdue-c.streakFrom.admitted+1) + 2) / 3, InFlight: float64(f.active()), Offered: offered, Throughput: throughput}})
+}
+
+// interrupt consults the controller before a window is over.
+func (l *Limiter) interrupt(w Window) {
+	before := l.control.decision.Limit
+	if l.decide(w); l.control.decision.Limit != before {
 		l.openWindow()
 	}
 }
@@ -192,7 +204,7 @@ func (l *Limiter) decide(w Window) {
 	l.control.typical = cmp.Or(w.Typical, l.control.typical)
 	l.adopt(l.control.controller.Update(w))
 	if l.control.decision.Baseline <= 0 && w.Samples > 0 {
-		l.control.span, l.control.overdue = max(w.Mean, shortestWindow), overdueFactor*w.Mean
+		l.control.span, l.control.overdue, l.control.usual = max(w.Mean, shortestWindow), overdueFactor*w.Mean, w.Mean
 	}
 	l.setLimit(l.control.decision.Cause)
 }
@@ -205,9 +217,9 @@ func (l *Limiter) adopt(d Decision) {
 	c.decision = d
 	switch {
 	case d.Baseline > 0:
-		c.span, c.overdue = max(d.Baseline, shortestWindow), overdueFactor*d.Baseline
+		c.span, c.overdue, c.usual = max(d.Baseline, shortestWindow), overdueFactor*d.Baseline, d.Baseline
 	case c.span == 0:
-		c.span, c.overdue = shortestWindow, coldOverdue
+		c.span, c.overdue, c.usual = shortestWindow, coldOverdue, coldOverdue/overdueFactor
 	}
 }
 
@@ -228,7 +240,7 @@ func (l *Limiter) setLimit(cause weir.Cause) {
 	if l.governor != nil {
 		limit = min(limit, l.governor.Cap())
 	}
-	limit = max(min(limit, float64(c.high)), float64(c.low))
+	limit = max(min(limit, float64(c.high)), min(float64(c.low), kLow))
 	if limit != c.limit {
 		c.note(cause)
 	}

@@ -20,6 +20,7 @@ type slot struct {
 	// served and refused are the limiter's totals at admission, from which rates
 	// over the call's life follow.
 	served, refused uint64
+	inFlight        int // at admission, if it joined a cohort
 }
 
 // flight is the calls in flight, in order of admission. Two cursors move along

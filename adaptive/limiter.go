@@ -112,7 +112,8 @@ func (l *Limiter) admit(ctx context.Context, r weir.Request) weir.Permit {
 	s := l.flight.add(l, l.now)
 	s.ctx, s.served, s.refused = ctx, l.completed[weir.Success], l.gauges.refused
 	if l.cohort.filling {
-		l.cohort.join(s.number, l.flight.active())
+		s.inFlight = l.flight.active()
+		l.cohort.join(s)
 	}
 	if l.shares != nil {
 		l.shares.admitted(r)
@@ -135,17 +136,21 @@ func (s *slot) Release(number uint64, o weir.Outcome) {
 func (l *Limiter) finish(s *slot, o weir.Outcome) {
 	l.completed[o]++
 	took, member := l.now-s.start, l.cohort.has(s.number)
-	overloaded := o == weir.Overload || o == weir.Ignore && s.ctx.Err() != nil && took > l.control.overdue
+	overloaded := o == weir.Overload || o == weir.Ignore && s.ctx.Err() != nil && (took > l.control.overdue || l.completed[weir.Success] == 0)
 	switch {
 	case o == weir.Success:
+		l.cohort.servedFor += min(took, 4*stuckFactor*l.control.usual)
 		if bucket := l.latencies.Add(l.now, took); member {
-			l.cohort.sample(took, bucket)
+			l.cohort.sample(s, took, bucket)
 		}
 	case overloaded && member:
 		l.cohort.overloads++
 	}
 	if l.governor != nil && (o == weir.Success || overloaded) {
 		l.governor.Observe(s.start, l.now, overloaded)
+	}
+	if c, ok := l.control.controller.(*imported); ok && (o == weir.Success || overloaded) {
+		c.observe(l, took, overloaded)
 	}
 	stuck := l.flight.stuck
 	if l.flight.remove(s, l.now); l.flight.stuck < stuck {

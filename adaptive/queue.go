@@ -103,7 +103,9 @@ func (l *Limiter) refuseOrEnqueue(ctx context.Context, r weir.Request) (*waiter,
 	if r.Priority.Rank() != weir.Normal.Rank() {
 		l.queue.turnedAway++
 	}
-	if size == 0 && l.shares == nil {
+	if l.control.whole == 0 && l.flight.active() == 0 {
+		l.room = l.control.dither()
+	} else if size == 0 && l.shares == nil {
 		l.shut.Store(1)
 	}
 	l.rejections.Add(weir.AtLimit, r.Priority)
