@@ -40,11 +40,9 @@ type Config struct {
 // Budget is a [weir.Gate] that charges each call's Cost to the allowance in its
 // context. A context with no allowance is not charged. It is safe for concurrent use.
 type Budget struct {
-	config atomic.Pointer[Config]
-
-	admitted, toppedUp atomic.Uint64
-	completed          [weir.NumOutcomes]atomic.Uint64
-	rejections         tally.Rejections
+	config   atomic.Pointer[Config]
+	calls    tally.Calls
+	toppedUp atomic.Uint64
 }
 
 // New returns a Budget, or an error that names the invalid field of c.
@@ -86,13 +84,13 @@ func (b *Budget) Acquire(ctx context.Context, r weir.Request) (weir.Permit, erro
 	if c.account != nil && !c.account.Spend(c.cost) {
 		var err error
 		if c.topUp, err = b.topUp(ctx, r); err != nil {
-			b.rejections.Add(weir.OverBudget, r.Priority)
+			b.calls.Rejected.Add(weir.OverBudget, r.Priority)
 			return weir.Permit{}, err
 		}
 		c.account = nil
 		b.toppedUp.Add(1)
 	}
-	b.admitted.Add(1)
+	b.calls.Admitted.Add(1)
 	return weir.NewPermit(tickets.Issue(c)), nil
 }
 
@@ -108,20 +106,12 @@ func (c charge) End(o weir.Outcome) {
 		c.account.Refund(c.cost)
 	}
 	c.topUp.Done(o)
-	c.budget.completed[o].Add(1)
+	c.budget.calls.Completed[o].Add(1)
 }
 
 // Stats gives the counts of calls, and the reading "top_ups".
 func (b *Budget) Stats() weir.Stats {
-	var s weir.Stats
-	var ended uint64
-	for o := range b.completed {
-		s.Completed[o] = b.completed[o].Load()
-		ended += s.Completed[o]
-	}
-	s.Admitted = b.admitted.Load() // read last, so that it is never below ended
-	s.InFlight = int(s.Admitted - ended)
-	b.rejections.Report(&s.Counts)
+	s := b.calls.Stats()
 	s.Readings = []weir.Reading{{
 		Name: "top_ups", Help: "Calls paid for by the top-up gate.", Value: float64(b.toppedUp.Load()), Counter: true,
 	}}

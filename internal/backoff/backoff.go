@@ -53,8 +53,8 @@ type Config struct {
 // A Throttle is the gate for one backend. It takes [weir.Overload] as a refusal
 // by that backend, drops low priorities first, and never waits.
 type Throttle struct {
-	clock   weir.Clock
-	dropped tally.Rejections
+	clock weir.Clock
+	calls tally.Calls
 
 	mu       sync.Mutex
 	random   rand.PCG
@@ -64,10 +64,8 @@ type Throttle struct {
 	strikes  float64
 	// credit is the calls owed to each priority. Carrying it over makes the share
 	// exact, and so the time to recover certain, while the choice stays random.
-	credit    [weir.NumPriorities]float64
-	mark      water.Mark
-	admitted  uint64
-	completed [weir.NumOutcomes]uint64
+	credit [weir.NumPriorities]float64
+	mark   water.Mark
 }
 
 type call struct {
@@ -99,12 +97,12 @@ func (t *Throttle) Acquire(_ context.Context, r weir.Request) (weir.Permit, erro
 		t.credit[rank] += share
 		if t.credit[rank] <= float64(t.random.Uint64())/(1<<64) {
 			t.mark.Observe(now, 1, 1-share)
-			t.dropped.Add(weir.Backoff, r.Priority)
+			t.calls.Rejected.Add(weir.Backoff, r.Priority)
 			return weir.Permit{}, weir.Reject(weir.Backoff, 0)
 		}
 		t.credit[rank]--
 	}
-	t.admitted++
+	t.calls.Admitted.Add(1)
 	t.accepted++
 	t.strikes = max(0, t.strikes-pardon)
 	return weir.NewPermit(tickets.Issue(call{t, rank})), nil
@@ -126,7 +124,7 @@ func (c call) End(o weir.Outcome) {
 	t := c.throttle
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.completed[o]++
+	t.calls.Completed[o].Add(1)
 	switch o {
 	case weir.Overload:
 		t.fade()
@@ -168,13 +166,7 @@ func (t *Throttle) Idle() bool {
 func (t *Throttle) Stats() weir.Stats {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := weir.Stats{Level: t.mark.Level(t.clock.Now())}
-	s.Admitted, s.Completed = t.admitted, t.completed
-	open := t.admitted
-	for _, n := range t.completed {
-		open -= n
-	}
-	s.InFlight = int(open)
-	t.dropped.Report(&s.Counts)
+	s := t.calls.Stats()
+	s.Level = t.mark.Level(t.clock.Now())
 	return s
 }

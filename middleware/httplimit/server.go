@@ -63,7 +63,6 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	turn := s.queue.Begin()
-
 	var c *writer
 	if handlerCtx == nil && !hasBody(r) {
 		c = &writer{ResponseWriter: w, permit: permit, server: s, admitted: turn.Arrived}
