@@ -2,6 +2,8 @@ package scenario
 
 import (
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
@@ -16,11 +18,16 @@ import (
 type gate struct {
 	config.Gate
 	ClientBackoff *struct{}
+	// Key makes it one gate for each tenant, the only key that simulated calls have.
+	Key string
 }
 
 func (g gate) Validate() error {
 	if g.ClientBackoff != nil && g.Gate != (config.Gate{}) {
 		return errors.New("a gate has one kind: list ClientBackoff after its own dash")
+	}
+	if g.Key != "" && !strings.EqualFold(g.Key, "tenant") {
+		return fmt.Errorf("in a scenario Key can only be tenant, not %.40q", g.Key)
 	}
 	_, err := g.Build(clock.Or(nil)) // given a clock, a gate that cannot be simulated says so
 	return err
@@ -39,6 +46,10 @@ func (g gate) isLimiter() bool {
 }
 
 func (g gate) build(on weir.Clock, limiter Limiter) (weir.Gate, error) {
+	if g.Key != "" {
+		g.Key = ""
+		return weir.NewKeyed(weir.KeyedConfig{New: func(string) (weir.Gate, error) { return g.build(on, limiter) }, Clock: on})
+	}
 	if c, ok := g.limiter(); ok {
 		c.Clock = on
 		return limiter(c)
