@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/ratelimit"
 )
 
 func upTo(n int) iter.Seq[int] {
@@ -47,6 +48,11 @@ func TestWarmGivesWayToCallers(t *testing.T) {
 	for name, newGate := range map[string]func(*testing.T) weir.Gate{
 		"queue":    func(t *testing.T) weir.Gate { return fixed(t, 4, adaptive.Queue{MaxWait: time.Second}) },
 		"no queue": func(t *testing.T) weir.Gate { return fixed(t, 4, adaptive.Queue{}) },
+		"rate": func(t *testing.T) weir.Gate {
+			gate, err := ratelimit.NewTokenBucket(ratelimit.TokenBucketConfig{Rate: 400, Burst: 40})
+			require.NoError(t, err)
+			return gate
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
