@@ -1,0 +1,275 @@
+package redisquota
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/check"
+	"github.com/weir/weir/internal/ticket"
+)
+
+//go:embed stock.lua
+var stockSource string
+
+var stockScript = redis.NewScript(stockSource)
+
+var (
+	// ErrNoStock means that a stock was never opened, or that Redis has lost its count.
+	ErrNoStock = errors.New("redisquota: Redis has no count of the stock that can be trusted")
+	// ErrOpen is returned by [Stock.Open] for a stock that already has a count.
+	ErrOpen = errors.New("redisquota: the stock is already open")
+)
+
+// StockConfig configures a [Stock].
+type StockConfig struct {
+	// Name identifies the stock in Redis: 1 to 128 letters, digits and "_-./".
+	// It is required.
+	Name string
+	// Timeout is the longest that a call waits for Redis, from a millisecond to a
+	// minute. The default is 40 ms.
+	Timeout time.Duration
+	// Durable keeps selling after Redis restarts or fails over. It is safe only if
+	// Redis never loses a write that it has acknowledged.
+	Durable bool
+}
+
+// A Stock is a finite count that a fleet sells from, and never oversells. It
+// refuses with [weir.SoldOut], or with [weir.Unavailable] while Redis is away or
+// has no count. Only a call that ends as [weir.Unused] puts its units back. It is
+// safe for concurrent use.
+type Stock struct {
+	link
+	line
+	config  StockConfig
+	timeout time.Duration
+
+	sale    string // the opening that Redis last reported
+	left    int64
+	refunds int64         // of that sale, and not yet sent
+	away    bool          // the request in flight has failed or is late
+	landed  chan struct{} // closed when the courier finishes
+}
+
+// NewStock returns a Stock, or an error that names the bad field. It does not
+// contact Redis, and sells nothing until some node has called [Stock.Open].
+func NewStock(client redis.UniversalClient, c StockConfig) (*Stock, error) {
+	if client == nil {
+		return nil, errNoClient
+	}
+	if err := check.First("redisquota", checkName(c.Name), checkTimeout(c.Timeout)); err != nil {
+		return nil, err
+	}
+	s := &Stock{config: c, timeout: cmp.Or(c.Timeout, defaultTimeout)}
+	s.open(client)
+	return s, nil
+}
+
+type stockReply struct {
+	sale, verdicts string
+	left           int64
+}
+
+func (s *Stock) run(ctx context.Context, operation, caller, sale string, units int64, more ...any) (stockReply, error) {
+	s.requests.Add(1)
+	args := append([]any{operation, caller, s.config.Durable, sale, units}, more...)
+	fields, err := stockScript.Run(ctx, s.client, []string{keyPrefix + "stock:" + s.config.Name}, args...).StringSlice()
+	switch {
+	case errors.Is(err, redis.Nil):
+		return stockReply{}, ErrNoStock
+	case err != nil:
+		return stockReply{}, failed(err)
+	case len(fields) != 3:
+		return stockReply{}, fmt.Errorf("redisquota: the script's reply has %d fields", len(fields))
+	}
+	left, err := strconv.ParseInt(fields[1], 10, 64)
+	return stockReply{sale: fields[0], left: left, verdicts: fields[2]}, err
+}
+
+// Open puts count units on sale, up to 1e12, or returns [ErrOpen]. Call it once
+// for the fleet, with a count from your own records. A node that called it at each
+// start would sell the stock again after Redis had lost it.
+func (s *Stock) Open(ctx context.Context, count int) error {
+	if err := check.First("redisquota", check.Range("count", int64(count), 0, maxUnits)); err != nil {
+		return err
+	}
+	sale := newID()
+	reply, err := s.run(ctx, "open", s.node, sale, int64(count))
+	if err == nil && reply.sale != sale {
+		return ErrOpen
+	}
+	return err
+}
+
+// Add puts more units on sale, or withdraws unsold ones if count is negative.
+func (s *Stock) Add(ctx context.Context, count int) error {
+	if err := check.First("redisquota", check.Range("count", int64(count), -maxUnits, maxUnits)); err != nil {
+		return err
+	}
+	_, err := s.run(ctx, "add", newID(), "", int64(count))
+	return err
+}
+
+// Left asks Redis for the number of units unsold.
+func (s *Stock) Left(ctx context.Context) (int, error) {
+	reply, err := s.run(ctx, "read", s.node, "", 0)
+	return int(reply.left), err
+}
+
+// Acquire asks Redis for the call's cost, whatever NoWait says. Units that are
+// granted after the caller has stopped waiting go back on sale.
+func (s *Stock) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
+	cost := int64(max(r.Cost, 1))
+	sale, err := s.buy(ctx, cost)
+	if s.count(r, err); err != nil {
+		return weir.Permit{}, err
+	}
+	return weir.NewPermit(stockTickets.Issue(purchase{s, sale, cost})), nil
+}
+
+func unavailable() error { return weir.Reject(weir.Unavailable, 0) }
+
+func (s *Stock) buy(ctx context.Context, cost int64) (sale string, err error) {
+	if err := ctx.Err(); err != nil {
+		return "", err
+	}
+	s.mu.Lock()
+	if s.away || s.ctx.Err() != nil {
+		s.mu.Unlock()
+		return "", unavailable()
+	}
+	w := s.join(cost)
+	s.launch()
+	return s.await(ctx, w, s.timeout, func() error {
+		s.away = s.flying
+		s.note(errSlow)
+		return unavailable()
+	})
+}
+
+func (s *Stock) launch() {
+	if !s.flying {
+		s.flying, s.landed = true, make(chan struct{})
+		s.dispatch(s.sell)
+	}
+}
+
+// sell is the courier's job. It asks Redis until nothing is waiting to be sent.
+func (s *Stock) sell() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var batch []*waiter
+	for len(s.waiting) > 0 || s.refunds > 0 {
+		batch = s.board(batch)
+		args := []any{s.seq.Add(1)}
+		for _, w := range batch {
+			args = append(args, w.cost)
+		}
+		sale, refunds := s.sale, s.refunds
+		s.refunds = 0
+		reply, err := s.insist(sale, refunds, args)
+		s.away = false
+		if reply.sale != s.sale {
+			s.sale, s.refunds = reply.sale, 0
+		}
+		s.left = reply.left
+		for i, w := range batch {
+			switch {
+			case err != nil || i >= len(reply.verdicts):
+				w.answer(unavailable())
+			case reply.verdicts[i] != 'y':
+				w.answer(weir.Reject(weir.SoldOut, 0))
+			case w.state == gone:
+				s.refunds += w.cost
+			default:
+				w.sale = reply.sale
+				w.answer(nil)
+			}
+		}
+	}
+	s.flying = false
+	close(s.landed)
+}
+
+// insist repeats a request until it is answered or the stock is closed, since
+// only the answer tells what was sold. It unlocks the stock meanwhile.
+func (s *Stock) insist(sale string, refunds int64, args []any) (stockReply, error) {
+	for {
+		s.mu.Unlock()
+		reply, err := s.run(s.ctx, "sell", s.node, sale, refunds, args...)
+		s.note(err)
+		s.mu.Lock()
+		if err == nil || errors.Is(err, ErrNoStock) || errors.Is(err, redis.ErrClosed) || s.ctx.Err() != nil {
+			return reply, err
+		}
+		s.away = true
+		s.mu.Unlock()
+		time.Sleep(retryPause)
+		s.mu.Lock()
+	}
+}
+
+type purchase struct {
+	stock *Stock
+	sale  string
+	cost  int64
+}
+
+var stockTickets ticket.Pool[purchase, weir.Outcome]
+
+func (p purchase) End(o weir.Outcome) {
+	s := p.stock
+	s.completed[o].Add(1)
+	if o != weir.Unused {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.sale == s.sale { // a stock that was opened again has been counted afresh
+		s.refunds += p.cost
+		s.launch()
+	}
+}
+
+// Idle reports whether the node has nothing to tell Redis.
+func (s *Stock) Idle() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.flying
+}
+
+// Stats gives this node's counts, the state of its link to Redis, and the units
+// left at its latest sale as the reading "available".
+func (s *Stock) Stats() weir.Stats {
+	stats := s.stats(0)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stats.Queued = len(s.waiting)
+	stats.Readings = append(stats.Readings, weir.Reading{Name: "available", Help: "Units that could be admitted at once.", Value: float64(s.left)})
+	return stats
+}
+
+// Close waits up to Timeout for refunds to reach Redis, and returns an error if
+// they may not have. It leaves the client open. Later calls are refused.
+func (s *Stock) Close() error {
+	defer s.cancel()
+	s.mu.Lock()
+	flying, landed := s.flying, s.landed
+	s.mu.Unlock()
+	if !flying {
+		return nil
+	}
+	select {
+	case <-landed:
+		return nil
+	case <-time.After(s.timeout):
+		return errSlow
+	}
+}

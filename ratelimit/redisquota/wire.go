@@ -1,0 +1,78 @@
+package redisquota
+
+import (
+	_ "embed"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed quota.lua
+var quotaSource string
+
+var quotaScript = redis.NewScript(quotaSource)
+
+// A request is what a node tells quota.lua. Numbers travel as little-endian
+// doubles, which Lua reads and writes several times faster than decimals.
+type request struct {
+	rate, burst float64
+	demand      float64 // units offered a second
+	cost        float64 // of a typical call
+	gap         float64 // seconds between calls
+	want        float64 // tokens to hold ahead of need; zero asks for no lease
+	spare       float64 // tokens given back
+	most        float64 // the largest claim that the node has a use for
+	had         float64 // the claim that it believes Redis to hold for it
+}
+
+// A reply is quota.lua's answer. Shares are fractions of the rate.
+type reply struct {
+	truce    bool // stay on the fallback
+	leased   bool
+	claim    float64 // the share to fall back on
+	drip     float64 // the share to use meanwhile
+	extra    float64 // tokens towards want
+	left     float64 // tokens still in Redis
+	interval time.Duration
+	life     time.Duration // of the drip
+	pause    time.Duration // before asking again; zero if all was granted
+	verdicts string        // 'y' or 'n' for each cost
+}
+
+const (
+	floatBytes = 8
+	replyBytes = 9 * floatBytes
+)
+
+func (r *request) encode(to []byte, seq uint64, batch []*waiter) []byte {
+	for _, f := range [...]float64{float64(seq), r.rate, r.burst, r.demand, r.cost, r.gap, r.want, r.spare, r.most, r.had} {
+		to = binary.LittleEndian.AppendUint64(to, math.Float64bits(f))
+	}
+	for _, w := range batch {
+		to = binary.LittleEndian.AppendUint64(to, math.Float64bits(float64(w.cost)))
+	}
+	return to
+}
+
+func decodeReply(text string, costs int) (reply, error) {
+	if len(text) < replyBytes {
+		return reply{}, fmt.Errorf("the script's reply has only %d bytes", len(text))
+	}
+	float := func(i int) float64 {
+		return math.Float64frombits(binary.LittleEndian.Uint64([]byte(text[i*floatBytes:][:floatBytes])))
+	}
+	r := reply{
+		truce: float(0) != 0, leased: float(1) != 0, claim: float(2), drip: float(3), extra: float(4), left: float(5),
+		interval: seconds(float(6)), life: seconds(float(7)), pause: seconds(float(8)), verdicts: text[replyBytes:],
+	}
+	if !r.truce && len(r.verdicts) != costs {
+		return reply{}, fmt.Errorf("the script answered %d of %d calls", len(r.verdicts), costs)
+	}
+	return r, nil
+}
+
+// seconds converts to a Duration from zero to 32 years.
+func seconds(s float64) time.Duration { return time.Duration(min(max(s, 0), 1e9) * 1e9) }
