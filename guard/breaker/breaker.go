@@ -192,6 +192,7 @@ func (b *Breaker) restart(c *Config, state State) {
 	case ForceClosed:
 		state = Closed
 	}
+	b.mark = water.Mark{}
 	var circuit *gobreaker.CircuitBreaker[struct{}]
 	tripNow := state == Open
 	circuit = gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{

@@ -212,6 +212,8 @@ func TestForcing(t *testing.T) {
 		require.NoError(t, f.Force(breaker.Auto))
 		f.calls(10, weir.Failure)
 		f.is(breaker.Open)
+		require.NoError(t, f.Force(breaker.ForceClosed))
+		assert.Equal(t, weir.Safe, f.Stats().Level)
 	})
 }
 
