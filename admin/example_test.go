@@ -15,9 +15,7 @@ import (
 )
 
 func Example() {
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
-	app := http.NotFoundHandler()
+	ctx, app := context.Background(), http.NotFoundHandler()
 	limiter, err := adaptive.New(adaptive.Config{})
 	if err != nil {
 		log.Fatal(err)

@@ -30,7 +30,10 @@ func (r *Registry) Log(ctx context.Context, logger *slog.Logger) {
 			now := sight(entry)
 			before, known := last[name]
 			if !known { // report only what is out of the ordinary
-				before.config = now.config
+				before.config, before.mode = now.config, now.mode
+				if now.mode != Enforce {
+					logger.InfoContext(ctx, "not enforcing", "gate", name, "mode", now.mode)
+				}
 			}
 			now.logChanges(ctx, logger.With("gate", name), before)
 			next[name] = now

@@ -4,6 +4,7 @@ package ops
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
@@ -30,20 +31,27 @@ func export(b *testing.B, gate weir.Gate) (*admin.Gate, prometheus.Gatherer) {
 func BenchmarkCall(b *testing.B) {
 	limiter, err := adaptive.New(adaptive.Config{})
 	require.NoError(b, err)
-	calls := func(gate weir.Gate) func(*testing.B) {
-		return func(b *testing.B) {
-			ctx := b.Context()
-			for b.Loop() {
-				permit, _ := gate.Acquire(ctx, weir.Request{})
-				permit.Done(weir.Success)
-			}
+	listed, _ := export(b, limiter)
+	const batch = 10_000 // short turns, so that a noisy machine slows all alike
+	took := map[string]time.Duration{}
+	turn := func(name string, gate weir.Gate) {
+		ctx, start := b.Context(), time.Now()
+		for range batch {
+			permit, _ := gate.Acquire(ctx, weir.Request{})
+			permit.Done(weir.Success)
+		}
+		took[name] += time.Since(start)
+	}
+	for b.Loop() {
+		turn("alone", limiter)
+		for mode := range admin.Off + 1 {
+			listed.SetMode(mode)
+			turn(mode.String(), listed)
 		}
 	}
-	b.Run("alone", calls(limiter))
-	listed, _ := export(b, limiter)
-	for mode := range admin.Off + 1 {
-		listed.SetMode(mode)
-		b.Run(mode.String(), calls(listed))
+	b.ReportMetric(0, "ns/op")
+	for name, d := range took {
+		b.ReportMetric(float64(d)/float64(b.N*batch), name+"-ns")
 	}
 }
 

@@ -21,7 +21,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/adaptive"
@@ -114,7 +113,7 @@ func startUpstream(b *testing.B, size int, held chan<- struct{}) string {
 			case hold:
 				close(held)
 			default:
-				conn.Write(response)
+				_, _ = conn.Write(response)
 			}
 		}
 	}
@@ -191,7 +190,7 @@ func startContender(b *testing.B, kind string, up, down int) *contender {
 	}
 	if kind == "refusing" {
 		c.want = " 503 "
-		io.WriteString(dial(), "GET /hold HTTP/1.1\r\nHost: a\r\n\r\n")
+		_, _ = io.WriteString(dial(), "GET /hold HTTP/1.1\r\nHost: a\r\n\r\n")
 		<-held
 	}
 	for range callers {
@@ -206,9 +205,10 @@ func (c *contender) takeTurn(b *testing.B) {
 	for _, conn := range c.conns {
 		running.Go(func() {
 			for r := bufio.NewReader(conn); time.Since(start) < turn; {
-				conn.Write(c.request)
+				_, _ = conn.Write(c.request)
 				ok, err := skipMessage(r, c.want)
-				if !assert.NoError(b, err) {
+				if err != nil {
+					b.Error(err)
 					return
 				}
 				if ok {

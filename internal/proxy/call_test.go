@@ -40,12 +40,12 @@ func TestBodiesOfEverySizeArriveWhole(t *testing.T) {
 	g := start(t, "", func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		w.Header().Set("Length", fmt.Sprint(r.ContentLength))
-		w.Write(body)
+		_, _ = w.Write(body)
 	})
 	const ahead = readAheadChunks * chunkBytes
 	for _, size := range []int{0, 1, heldBytes, chunkBytes - 1, chunkBytes, chunkBytes + 1, ahead - 1, ahead, ahead + 1, 3 * ahead} {
 		body := make([]byte, size)
-		rand.NewChaCha8([32]byte{}).Read(body)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(body)
 		for _, sent := range []io.Reader{bytes.NewReader(body), io.MultiReader(bytes.NewReader(body))} { // with a length, and chunked
 			a := g.send(http.MethodPost, g.url, sent, "Expect", "100-continue")
 			require.Equal(t, http.StatusOK, a.status, "%d bytes: %.100s", size, a.body)
@@ -113,7 +113,7 @@ func TestJudgesCallsByWhatTheUpstreamDid(t *testing.T) {
 }
 
 func TestSlowSendersHoldNoSlot(t *testing.T) {
-	g := start(t, oneSlot, func(_ http.ResponseWriter, r *http.Request) { io.Copy(io.Discard, r.Body) })
+	g := start(t, oneSlot, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })
 	g.dial("GET / HTTP/1.1\nHost:").Close()
 	slow := g.dial("POST / HTTP/1.1\nHost: a\nContent-Length: 2\n\nx")
 	g.awaitRequests(1)
@@ -133,7 +133,7 @@ func TestSlowSendersHoldNoSlot(t *testing.T) {
 }
 
 func TestStalledSendersAreCutOff(t *testing.T) {
-	g := start(t, "timeouts: {stall: 100ms}\nroutes: {path: /live, stream: true}", func(_ http.ResponseWriter, r *http.Request) { io.Copy(io.Discard, r.Body) })
+	g := start(t, "timeouts: {stall: 100ms}\nroutes: {path: /live, stream: true}", func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })
 	for _, path := range []string{"/", "/live"} {
 		assert.Equal(t, http.StatusRequestTimeout, g.statusOn(g.dial("POST "+path+" HTTP/1.1\nHost: a\nContent-Length: 2\n\nx")), path)
 		assert.Equal(t, http.StatusBadRequest, g.statusOn(g.dial("POST "+path+" HTTP/1.1\nHost: a\nTransfer-Encoding: chunked\n\nnonsense\n")), path)
@@ -141,11 +141,22 @@ func TestStalledSendersAreCutOff(t *testing.T) {
 	assert.Equal(t, [weir.NumOutcomes]uint64{weir.Ignore: 2}, g.stats(defaultGate).Completed, "none of it is the upstream's fault")
 }
 
+func TestATrickleCountsAsAStall(t *testing.T) {
+	g := start(t, "timeouts: {stall: 500ms}", func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })
+	for _, quick := range []int{0, readAheadChunks * chunkBytes} {
+		conn := g.dial("POST / HTTP/1.1\nHost: a\nContent-Length: 9999999\n\n" + strings.Repeat("x", quick))
+		g.await("the connection to close", func() bool {
+			_, err := conn.Write([]byte("x"))
+			return err != nil
+		})
+	}
+}
+
 func TestAClientThatDoesNotReadHoldsNoSlotAndIsCutOff(t *testing.T) {
 	g := start(t, oneSlot+"timeouts: {stall: 500ms}", func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/endless" {
 			w.Header().Set("Content-Length", fmt.Sprint(int64(1)<<40))
-			io.Copy(w, rand.NewChaCha8([32]byte{}))
+			_, _ = io.Copy(w, rand.NewChaCha8([32]byte{}))
 		}
 	})
 	g.dial("GET /endless HTTP/1.1\nHost: a\n\n")
@@ -182,7 +193,7 @@ func TestStreamsPassAndGiveUpTheirSlots(t *testing.T) {
 
 func TestAStreamRouteTalksBothWaysAtOnce(t *testing.T) {
 	g := start(t, "routes: {stream: true}", func(w http.ResponseWriter, r *http.Request) {
-		http.NewResponseController(w).EnableFullDuplex()
+		_ = http.NewResponseController(w).EnableFullDuplex()
 		for lines := bufio.NewScanner(r.Body); lines.Scan(); w.(http.Flusher).Flush() {
 			fmt.Fprintln(w, "echo", lines.Text())
 		}
@@ -203,14 +214,14 @@ func echoSocket(w http.ResponseWriter, r *http.Request) {
 	if conn, err := websocket.Accept(w, r, nil); err == nil {
 		stream := websocket.NetConn(r.Context(), conn, websocket.MessageText)
 		defer stream.Close()
-		io.Copy(stream, stream)
+		_, _ = io.Copy(stream, stream)
 	}
 }
 
 func (g *gateway) openSocket() *websocket.Conn {
 	conn, _, err := websocket.Dial(g.Context(), g.url, nil) //nolint:bodyclose // the connection is the body
 	require.NoError(g, err)
-	g.Cleanup(func() { conn.CloseNow() })
+	g.Cleanup(func() { _ = conn.CloseNow() })
 	return conn
 }
 

@@ -154,15 +154,16 @@ func (c Config) check() error {
 	}
 	names := slices.Sorted(maps.Keys(c.Gates))
 	for i, r := range c.Routes {
+		field := fmt.Sprintf("Routes[%d]", i)
 		for _, name := range r.gates() {
 			if slices.Contains(names, name) {
 				continue
 			}
 			_, err := spelling.OneOf(name, names...)
-			errs = append(errs, fmt.Errorf("Routes[%d] names an unknown gate, %w", i, cmp.Or(err, fmt.Errorf("%q: check its letter case", name))))
+			errs = append(errs, fmt.Errorf("%s names an unknown gate, %w", field, cmp.Or(err, fmt.Errorf("%q: check its letter case", name))))
 		}
 		if j := slices.IndexFunc(c.Routes, r.sameMatch); j < i {
-			errs = append(errs, fmt.Errorf("Routes[%d] matches the same requests as routes[%d]: %q", i, j, r.Path))
+			errs = append(errs, fmt.Errorf("%s matches the same requests as routes[%d]: %q", field, j, r.Path))
 		}
 	}
 	for _, name := range names {
@@ -212,17 +213,17 @@ func (g Gate) Validate() error {
 func (r Route) Validate() error {
 	switch {
 	case r.Path != "" && (r.Path[0] != '/' || strings.ContainsAny(r.Path, "*{}?")):
-		return fmt.Errorf("Path is %q, and must be a plain prefix such as /api, which matches everything under it", r.Path)
+		return fmt.Errorf("the Path %q must be a plain prefix such as /api, which matches everything under it", r.Path)
 	case strings.ContainsAny(r.Host, "*/ ") || hostname(r.Host) != strings.ToLower(r.Host):
-		return fmt.Errorf("Host is %q, and must be one name, with no port", r.Host)
+		return fmt.Errorf("the Host %q must be one name, with no port", r.Host)
 	case slices.ContainsFunc(r.Methods, func(m string) bool { return m == "" || strings.ContainsAny(m, ", |") }):
-		return fmt.Errorf("Methods is %q, and must be a list such as [GET, POST]", r.Methods)
+		return fmt.Errorf("the Methods %q must be a list such as [GET, POST]", r.Methods)
 	case r.Exempt && len(r.Gates) > 0:
-		return errors.New("Exempt is set, so the route can have no gates")
+		return errors.New("an Exempt route can have no gates")
 	case !r.Exempt && r.Gates != nil && len(r.Gates) == 0:
-		return errors.New(`Gates is empty: for no gate, say "exempt: true"`)
+		return errors.New(`the list of Gates is empty: for no gate, say "exempt: true"`)
 	case len(slices.Compact(slices.Sorted(slices.Values(r.Gates)))) < len(r.Gates):
-		return errors.New("Gates lists a gate twice")
+		return errors.New("the list of Gates names one twice")
 	}
 	return check.Optional("Cost", r.Cost, 1, 1_000_000_000)
 }

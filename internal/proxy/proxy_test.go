@@ -166,7 +166,7 @@ func TestADrainWaitsForWebSockets(t *testing.T) {
 	stopped := g.startDrain()
 	g.requireEcho(conn)
 	assert.Empty(t, stopped)
-	conn.CloseNow()
+	_ = conn.CloseNow()
 	assert.NoError(t, <-stopped)
 }
 

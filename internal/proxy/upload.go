@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"sync"
@@ -33,6 +34,9 @@ type upload struct {
 	stall  time.Duration
 	// onWait is told when a Read starts and stops waiting for the client.
 	onWait func(waiting bool)
+	// waited is the time that the chunk now arriving has taken, and got is its bytes so far.
+	waited time.Duration
+	got    int
 	// complete and failed say how reading from the client has ended.
 	complete, failed atomic.Bool
 
@@ -56,7 +60,7 @@ func (u *upload) allow() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if !u.closed && !u.complete.Load() { // after the end, a deadline would cancel the request
-		u.deadline = time.Now().Add(u.stall)
+		u.deadline = time.Now().Add(u.stall - u.waited)
 		_ = u.conn.SetReadDeadline(u.deadline) // the read reports a broken connection
 	}
 	return !u.closed
@@ -84,7 +88,7 @@ func (u *upload) readAhead(used *atomic.Int64) (taken int64) {
 func (u *upload) arriving() bool { return !u.complete.Load() && !u.failed.Load() }
 
 func (u *upload) note(n int, err error) (int, error) {
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		u.complete.Store(true)
 	} else if err != nil {
 		u.failed.Store(true)
@@ -104,7 +108,13 @@ func (u *upload) Read(p []byte) (int, error) {
 	}
 	u.onWait(true)
 	defer u.onWait(false)
-	return u.note(u.client.Read(p))
+	start := time.Now()
+	n, err := u.note(u.client.Read(p))
+	u.waited, u.got = u.waited+time.Since(start), u.got+n
+	if u.got >= chunkBytes || u.size == 0 { // a stream, of which nothing was read ahead, need only not fall silent
+		u.waited, u.got = 0, 0
+	}
+	return n, err
 }
 
 // replay copies out what was read ahead, and reports whether any was left.

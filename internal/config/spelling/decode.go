@@ -90,7 +90,7 @@ func Decode[T any](data []byte, into *T) error {
 		if err := parser.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return syntaxError(err)
+			return syntaxError(err, data)
 		}
 		if root := document.Content[0]; !isNull(root) {
 			documents = append(documents, root)
@@ -119,11 +119,13 @@ func DecodeNode[T any](n *yaml.Node, into *T) error {
 	return nil
 }
 
-func syntaxError(err error) error {
+func syntaxError(err error, data []byte) error {
 	text := strings.TrimPrefix(err.Error(), "yaml: ")
 	switch {
 	case strings.Contains(text, "UTF-8"):
 		text += " (save the file as UTF-8)"
+	case bytes.ContainsRune(data, '\u00a0'):
+		text += " (there are no-break spaces, which YAML does not take for spaces)"
 	case strings.Contains(text, "cannot start any token"):
 		text += " (indent with spaces, not tabs, and quote values that start with @, ` or %)"
 	}

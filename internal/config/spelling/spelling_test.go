@@ -83,7 +83,7 @@ func TestWritesWhatItReads(t *testing.T) {
 
 	asYAML, err := spelling.Marshal(s)
 	require.NoError(t, err)
-	assert.Equal(t, everything, string(asYAML))
+	assert.Equal(t, strings.Split(everything, "\n"), strings.Split(string(asYAML), "\n"))
 	asJSON, err := spelling.JSON(s)
 	require.NoError(t, err)
 	assert.Equal(t, s, read(t, string(asJSON)))
@@ -111,7 +111,7 @@ func TestRatesAndDurations(t *testing.T) {
 		assert.InDelta(t, want, read(t, "rate: "+text).Rate, 1e-9, text)
 	}
 	for _, text := range []string{"fast", "10/", "10/0s", "10/month", "1,000/s", "5%", ".nan", "5m", "10/-1s", "İİ/s"} {
-		assert.ErrorContains(t, spelling.Decode([]byte("rate: "+text), new(sample)), "want a rate", text)
+		require.ErrorContains(t, spelling.Decode([]byte("rate: "+text), new(sample)), "want a rate", text)
 	}
 	for text, want := range map[string]time.Duration{
 		"0": 0, "250ms": 250 * time.Millisecond, "1.5 s": 1500 * time.Millisecond, "2min": 2 * time.Minute, "1h 30m": 90 * time.Minute,
@@ -141,6 +141,7 @@ func TestMistakesNameTheirPlace(t *testing.T) {
 		"limiter:\n\tmax_limit: 3":                      `line 2: found character that cannot start any token (indent with spaces`,
 		"name: caf\xe9 x":                               `save the file as UTF-8`,
 		"count: 1\n---\ncount: 2":                       `line 3: a second document`,
+		"count:\u00a01\nname: a":                        `no-break spaces`,
 		"# nothing":                                     `the document is empty`,
 	} {
 		assert.ErrorContains(t, spelling.Decode([]byte(document), new(sample)), want, document)
