@@ -27,6 +27,9 @@ import (
 // on still waits: time for a healthy origin, but not for a hung one.
 const stalePatience = 250 * time.Millisecond
 
+// minLoads is the default gate's floor, so that one slow key cannot hold up all others.
+const minLoads = 4
+
 // ErrNotFound is the answer for a key that does not exist.
 var ErrNotFound = errors.New("cache: not found")
 
@@ -90,7 +93,8 @@ func New[K comparable, V any](config Config[K, V]) (*Cache[K, V], error) {
 		return nil, err
 	}
 	if config.Gate == nil {
-		if config.Gate, err = adaptive.New(adaptive.Config{Queue: adaptive.Queue{Backpressure: true}}); err != nil {
+		config.Gate, err = adaptive.New(adaptive.Config{MinLimit: minLoads, Queue: adaptive.Queue{Backpressure: true}})
+		if err != nil {
 			return nil, err
 		}
 	}
