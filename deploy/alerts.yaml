@@ -43,6 +43,13 @@ groups:
         annotations:
           summary: "{{ $labels.gate }} refuses calls because what is behind it fails"
 
+      - alert: WeirRedisFailing
+        expr: max by (job, gate) (weir_redis_failing) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.gate }} cannot reach Redis"
+
       - alert: WeirOutOfKeys
         expr: sum by (job, gate) (rate(weir_rejected_total{reason="key_limit"}[5m])) > 0
         for: 10m

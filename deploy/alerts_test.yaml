@@ -70,6 +70,7 @@ tests:
       - {series: 'weir_oldest_permit_seconds{gate="api"}', values: 0+60x30}
       - {series: 'weir_mode{gate="api", mode="off"}', values: 1x250}
       - {series: 'weir_mode{gate="new", mode="dry_run"}', values: 1x250}
+      - {series: 'weir_redis_failing{gate="api"}', values: 0x5 1x10}
       - {series: 'weir_proxy_reload_failed', values: 1x10 0x10}
     alert_rule_test:
       - alertname: WeirTargetUnreachable
@@ -96,3 +97,9 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "The proxy runs on old settings, and its file may not survive a restart"}
       - {alertname: WeirProxyReloadFailed, eval_time: 15m}
+      - {alertname: WeirRedisFailing, eval_time: 8m}
+      - alertname: WeirRedisFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {gate: api, severity: warning}
+            exp_annotations: {summary: "api cannot reach Redis"}

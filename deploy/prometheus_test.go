@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/internal/redistest"
 	"github.com/weir/weir/internal/testkit"
 )
 
@@ -41,11 +42,12 @@ func overloadedNode(t *testing.T) node {
 		<-workers
 	}))
 	t.Cleanup(upstream.Close)
-	n := startNode(t, upstream.URL, `
+	n := startNode(t, upstream.URL, "redis: redis://"+redistest.Start(t).Addr+`
 gates:
+  fleet: {quota: {rate: 100k/s}}
   default: {adaptive: {target: {p90: 10s, p99: 20s}, queue: {max_wait: 20ms}}}
   trial: {adaptive: {algorithm: {fixed: 1}}, mode: dry_run}
-routes: {gates: [trial, default]}
+routes: {gates: [fleet, trial, default]}
 `)
 	var callers sync.WaitGroup
 	t.Cleanup(callers.Wait)

@@ -16,6 +16,7 @@ import (
 	"github.com/weir/weir/internal/check"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/config/spelling"
+	"github.com/weir/weir/ratelimit/redisquota"
 )
 
 const (
@@ -44,7 +45,9 @@ type Config struct {
 	// RewriteHost sends the upstream its own name as Host, not the client's.
 	RewriteHost bool
 	// Trusted are the balancers and services whose headers are believed.
-	Trusted  []Network
+	Trusted []Network
+	// Redis is the URL of the store behind quotas.
+	Redis    string
 	Timeouts Timeouts
 	Gates    map[string]Gate
 	Routes   []Route
@@ -78,7 +81,9 @@ type Timeouts struct {
 // A Gate is a gate's settings, and how the proxy uses it.
 type Gate struct {
 	config.Gate
-	Mode *admin.Mode
+	// Quota is one more kind. Its Name defaults to the gate's.
+	Quota *redisquota.Config
+	Mode  *admin.Mode
 	// Key makes it one gate for each value, up to MaxKeys of them.
 	Key     Source
 	MaxKeys int
@@ -168,6 +173,9 @@ func (c Config) check() error {
 	}
 	for _, name := range names {
 		errs = append(errs, admin.CheckName(name))
+		if c.Gates[name].Quota != nil && c.Redis == "" {
+			errs = append(errs, fmt.Errorf("the quota in Gates[%q] needs redis to be set", name))
+		}
 		if !c.uses(name) {
 			errs = append(errs, fmt.Errorf("no route uses Gates[%q]: list it in a route's gates, or name it %s", name, defaultGate))
 		}
@@ -205,6 +213,9 @@ func (t Timeouts) Validate() error {
 func (g Gate) Validate() error {
 	if g.MaxKeys != 0 && g.Key == (Source{}) {
 		return errors.New("MaxKeys is set, but the gate has no key")
+	}
+	if g.Quota != nil {
+		return g.checkQuota()
 	}
 	return cmp.Or(check.Optional("MaxKeys", g.MaxKeys, 1, 100_000_000), g.Gate.Validate())
 }

@@ -5,12 +5,17 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/admin"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/config/spelling"
+	"github.com/weir/weir/ratelimit/redisquota"
 )
+
+// retireAfter lets requests that were routed before a reload reach their old gate.
+const retireAfter = time.Minute
 
 // A gate is a running Gate.
 type gate struct {
@@ -23,6 +28,8 @@ type shape struct {
 	kind    reflect.Type
 	key     Source
 	maxKeys int
+	quota   string
+	exact   bool
 }
 
 // A change is one gate's part in a reload: either a new gate, or an update.
@@ -37,7 +44,7 @@ type change struct {
 func (p *Proxy) changeGates(old, next *settings) error {
 	var changes []change
 	for _, name := range slices.Sorted(maps.Keys(next.Gates)) {
-		c, err := plan(name, next.Gates[name], old.gates[name])
+		c, err := next.plan(name, old.gates[name])
 		if err != nil {
 			return fmt.Errorf("gates.%s: %w", name, spelling.Reword(err))
 		}
@@ -62,19 +69,29 @@ func (p *Proxy) changeGates(old, next *settings) error {
 		}
 		next.gates[c.name] = g
 	}
-	for name := range old.gates {
+	for name, g := range old.gates {
 		if next.gates[name] == nil {
 			p.registry.Remove(name)
+		}
+		if next.gates[name] != g {
+			time.AfterFunc(retireAfter, g.close)
 		}
 	}
 	return nil
 }
 
-func plan(name string, g Gate, running *gate) (change, error) {
+func (s *settings) plan(name string, running *gate) (change, error) {
+	g := s.Gates[name]
 	settings, err := g.Settings(nil)
-	c := change{name: name, shape: shape{reflect.TypeOf(settings), g.Key, g.MaxKeys}, settings: settings}
+	c := change{name: name, shape: shape{key: g.Key, maxKeys: g.MaxKeys}}
+	if g.Quota != nil {
+		settings, c.shape.quota, c.shape.exact = g.quota(name), g.quota(name).Name, g.Quota.Exact
+	}
+	c.settings, c.shape.kind = settings, reflect.TypeOf(settings)
 	switch {
 	case err != nil, running != nil && running.shape == c.shape:
+	case g.Quota != nil:
+		c.fresh, err = redisquota.New(s.redis, g.quota(name))
 	case g.Key == Source{}:
 		c.fresh, err = config.New(settings)
 	default:

@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
 
 	"github.com/weir/weir/admin"
@@ -57,6 +58,7 @@ type Proxy struct {
 type settings struct {
 	Config
 	upstream *url.URL
+	redis    redis.UniversalClient // nil unless Redis is set
 	gates    map[string]*gate
 	routes   []*route
 }
@@ -112,6 +114,12 @@ func (p *Proxy) apply(c Config) error {
 	if name := needsRestart(old.Config, next.Config); name != "" {
 		return fmt.Errorf("%s has changed, which takes a restart", name)
 	}
+	if next.redis = old.redis; next.redis == nil && next.Redis != "" {
+		var err error
+		if next.redis, err = newRedis(next.Redis); err != nil {
+			return err
+		}
+	}
 	if err := p.changeGates(old, next); err != nil {
 		return err
 	}
@@ -134,6 +142,8 @@ func needsRestart(old, next Config) string {
 		return "listen"
 	case old.Admin != next.Admin:
 		return "admin"
+	case old.Redis != next.Redis:
+		return "redis"
 	case old.Timeouts.Header != next.Timeouts.Header:
 		return "timeouts.header"
 	case old.Timeouts.Idle != next.Timeouts.Idle:
@@ -175,6 +185,18 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	c := call{proxy: p, settings: s, writer: w, client: client, request: request, permit: permit, upload: body}
 	c.forward(r)
+}
+
+// close lets go of the upstream and of Redis.
+func (p *Proxy) close() {
+	p.transport.CloseIdleConnections()
+	s := p.settings.Load()
+	for _, g := range s.gates {
+		g.close()
+	}
+	if s.redis != nil {
+		s.redis.Close()
+	}
 }
 
 func (p *Proxy) upstreamFailed(err error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/redistest"
 )
 
 func showHeaders(names ...string) http.HandlerFunc {
@@ -94,6 +95,48 @@ routes: {gates: [address, user]}
 	assert.EqualValues(t, 1, g.stats("address").Completed[weir.Unused])
 	assert.Contains(t, g.send(http.MethodGet, g.adminURL+"/gates/address", nil).body, `"name": "127.0.0.1"`)
 	assert.NotContains(t, g.send(http.MethodGet, g.adminURL+"/gates/user", nil).body, "secret")
+}
+
+func TestRatesAreChargedByCostAndSurviveAReload(t *testing.T) {
+	const settings = "gates: {default: {token_bucket: {rate: 1/h, burst: 5}, key: client_ip}}\nroutes: {path: /big, cost: 4}"
+	g := start(t, settings, showHeaders())
+	assert.Equal(t, http.StatusOK, g.get("/big").status)
+	require.NoError(t, g.reload(settings))
+	assert.Equal(t, http.StatusTooManyRequests, g.get("/big").status)
+	assert.Equal(t, http.StatusOK, g.get("/").status)
+	assert.Equal(t, http.StatusTooManyRequests, g.get("/").status)
+
+	require.NoError(t, g.reload(settings+"\nwritable: true"))
+	assert.Contains(t, g.send(http.MethodPatch, g.adminURL+"/gates/default", strings.NewReader("config: {rate: 6k/min}")).body, `"rate": "100/s"`)
+	g.await("the higher rate", func() bool { return g.get("/").status == http.StatusOK })
+}
+
+func TestAnUpdateThatOneGateRefusesIsUndoneInTheOthers(t *testing.T) {
+	g := start(t, "gates: {a: {}, b: {}}\nroutes: {gates: [a, b]}", showHeaders())
+	c, err := g.parse("gates: {a: {adaptive: {max_limit: 3}}, b: {adaptive: {}}}\nroutes: {gates: [a, b]}")
+	require.NoError(t, err)
+	c.Gates["b"].Adaptive.MaxLimit = -1
+	require.ErrorContains(t, g.proxy.Reload(func() (Config, error) { return c, nil }), "gates.b: adaptive: max_limit is -1")
+	assert.Greater(t, g.stats("a").Limit, 3)
+}
+
+func TestProxiesShareAQuota(t *testing.T) {
+	settings := "redis: redis://" + redistest.Start(t).Addr + `
+gates: {default: {quota: {rate: 1/h, burst: 3, exact: true, timeout: 20s}, key: "header:User"}}`
+	first := start(t, settings, showHeaders())
+	c, err := first.parse(settings)
+	require.NoError(t, err)
+	second, err := New(c, slog.New(slog.DiscardHandler))
+	require.NoError(t, err)
+	defer second.close()
+	for range 2 {
+		second.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
+	}
+	require.NoError(t, first.reload(settings))
+	assert.Equal(t, http.StatusOK, first.get("/").status)
+	assert.Equal(t, http.StatusTooManyRequests, first.get("/").status)
+	assert.Equal(t, http.StatusOK, first.get("/", "User", "another").status)
+	assert.Contains(t, first.send(http.MethodGet, first.adminURL+"/metrics", nil).body, "weir_redis_requests_total")
 }
 
 func TestAReloadKeepsSlotsAndABadOneChangesNothing(t *testing.T) {
@@ -193,14 +236,17 @@ func TestMistakesInTheFile(t *testing.T) {
 		v + "gates: {default: {key: ip}}":            "want client_ip, host or header:NAME",
 		v + "gates: {default: {max_keys: 5}}":        "has no key",
 		v + "gates: {a/b: {}}\nroutes: {gates: a/b}": `the name "a/b"`,
-		v + "gates: {api: {}}\nroutes:\n- {}\n- {path: /a, gates: apo}": `line 5: routes[1] names an unknown gate, "apo": did you mean api?`,
-		v + "routes:\n- path: /a\n- path: /a/":                          "line 4: routes[1] matches the same requests as routes[0]",
-		v + "routes: {path: /api/*}":                                    "must be a plain prefix",
-		v + "routes: {host: 'a:80'}":                                    "with no port",
-		v + "routes: {methods: 'GET, POST'}":                            "must be a list",
-		v + "routes: {gates: []}":                                       "exempt: true",
-		v + "routes: {gates: [default, default]}":                       "twice",
-		v + "gates:\n  default:\n    adaptive:\n      min_limit: -1":    "line 5: gates.default: adaptive: min_limit is -1",
+		v + "gates: {api: {}}\nroutes:\n- {}\n- {path: /a, gates: apo}":   `line 5: routes[1] names an unknown gate, "apo": did you mean api?`,
+		v + "routes:\n- path: /a\n- path: /a/":                            "line 4: routes[1] matches the same requests as routes[0]",
+		v + "gates: {default: {quota: {rate: 1/s}}}":                      "needs redis",
+		v + "redis: redis://a\ngates:\n  default:\n    quota: {rate: -1}": "line 5: gates.default: redisquota: rate is -1",
+		v + "gates: {default: {quota: {rate: 1}, breaker: {}}}":           "one kind",
+		v + "routes: {path: /api/*}":                                      "must be a plain prefix",
+		v + "routes: {host: 'a:80'}":                                      "with no port",
+		v + "routes: {methods: 'GET, POST'}":                              "must be a list",
+		v + "routes: {gates: []}":                                         "exempt: true",
+		v + "routes: {gates: [default, default]}":                         "twice",
+		v + "gates:\n  default:\n    adaptive:\n      min_limit: -1":      "line 5: gates.default: adaptive: min_limit is -1",
 	} {
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 		_, err := Load(path)

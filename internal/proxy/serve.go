@@ -68,7 +68,7 @@ func (p *Proxy) Serve(ctx context.Context, public, private net.Listener) error {
 		cutCalls()
 		server.Close()
 		adminServer.Close()
-		p.transport.CloseIdleConnections()
+		p.close()
 		return nil
 	})
 	return group.Wait()

@@ -23,7 +23,7 @@ type field struct {
 	rate bool
 }
 
-var rateName = regexp.MustCompile(`^(Min|Max|Initial|Fallback)?Rate$`)
+var rateName = regexp.MustCompile(`^(Rate|MinRate|MaxRate|Fallback)$`)
 
 func fieldsOf(t reflect.Type) []field {
 	var fields []field
