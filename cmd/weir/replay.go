@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"time"
 
 	"github.com/weir/weir/adaptive"
@@ -20,8 +21,12 @@ import (
 	"github.com/weir/weir/sim/trace"
 )
 
-// patience times the recorded P99 is a timeout that healthy calls hardly meet.
-const patience = 10
+const (
+	// patience times the recorded P99 is a timeout that healthy calls hardly meet.
+	patience = 10
+	// replayGC keeps the garbage of parsing from doubling what an unprotected queue holds.
+	replayGC = 30
+)
 
 type replayCommand struct {
 	File     string   `arg:"" help:"CSV, JSON Lines, an nginx access log or vegeta results, plain or gzipped; - is standard input."`
@@ -63,6 +68,7 @@ func (c *replayCommand) Validate() error {
 }
 
 func (c *replayCommand) Run(ctx context.Context, std streams) error {
+	defer debug.SetGCPercent(debug.SetGCPercent(replayGC))
 	name, in := "standard input", std.in
 	if c.File != "-" {
 		file, err := os.Open(c.File)

@@ -82,7 +82,7 @@ func (d *document) Validate() error {
 		return errors.New("say how long callers wait, as in timeout: 1s")
 	case len(d.Phases) == 0:
 		return errors.New("list at least one phase, as in phases: [{for: 30s, rate: 500/s}]")
-	case len(d.Tiers) > 0 && d.tier.isSet():
+	case len(d.Tiers) > 0 && d.isSet():
 		return errors.New("with Tiers, settings such as workers, service and gates go in a tier, not at the top")
 	}
 	for i, t := range d.Tiers {
@@ -119,7 +119,7 @@ func (p *phase) Validate() error {
 		return errors.New("a phase is empty")
 	case p.For == 0:
 		return errors.New("say how long the phase lasts, as in for: 30s")
-	case len(d.Tiers) > 0 && p.backend.isSet():
+	case len(d.Tiers) > 0 && p.isSet():
 		return errors.New("name the tier that changes, as in tiers: {" + d.Tiers[0].Name + ": {workers: 8}}")
 	case len(d.Tiers) == 0 && len(p.Tiers) > 0:
 		return errors.New("a phase can change Tiers only if the scenario lists them")

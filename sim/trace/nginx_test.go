@@ -50,7 +50,9 @@ func TestLogsThatNginxWrote(t *testing.T) {
 		return err == nil && response.Body.Close() == nil
 	}
 	require.Eventually(t, get, 20*time.Second, 10*ms)
-	require.True(t, get() && get())
+	for range 2 {
+		require.True(t, get())
+	}
 	for name := range formats {
 		require.EventuallyWithT(t, func(t *assert.CollectT) { // a line is written after its answer
 			text, _ := os.ReadFile(filepath.Join(dir, name+".log"))

@@ -36,7 +36,7 @@ func TestNothingBeatsTheDefaultOnAHealthyService(t *testing.T) {
 }
 
 func TestAQueueIsFoundWhereWaitingWouldSaveCalls(t *testing.T) {
-	const text = "gates: {adaptive: {max_limit: 8}}\nphases: {for: 10s, rate: 360/s}"
+	const text = "gates: {adaptive: {max_limit: 8}}\nphases: {for: 3s, rate: 360/s}"
 	r := search(t, text, tune.Config{P99: 200 * time.Millisecond})
 	assert.True(t, r.Better)
 	assert.True(t, r.Best.Met)
@@ -62,7 +62,7 @@ func TestWhatCannotBeSearchedIsAnError(t *testing.T) {
 }
 
 func ExampleSearch() {
-	file, err := scenario.Parse([]byte("{version: 1, timeout: 1s, workers: 8, service: 20ms, phases: {for: 10s, rate: 100/s}}"))
+	file, err := scenario.Parse([]byte("{version: 1, timeout: 1s, workers: 8, service: 20ms, phases: {for: 2s, rate: 100/s}}"))
 	if err != nil {
 		log.Fatal(err)
 	}

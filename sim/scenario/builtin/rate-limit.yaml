@@ -1,5 +1,6 @@
 version: 1
 about: A rate limit for each tenant stops a scraper, but only a concurrency limit copes when the service slows.
+# Loss includes what the rate limit refuses while there is room, so look at the sources.
 timeout: 1s
 workers: 20
 service: 20ms
