@@ -16,11 +16,13 @@ import (
 )
 
 const (
-	// The suggested target is targetFactor idle P99s, which a healthy service never nears.
-	targetFactor = 3
+	// The suggested target is targetFactor times the P99 when idle or at the safe level,
+	// which a healthy service never nears.
+	targetFactor = 2
 	// The suggested MaxLimit is ceilingFactor times the calls in flight at the knee. It
 	// bounds the first moments of a surge, and leaves room for calls to get slower.
-	ceilingFactor = 10
+	// leastCeiling leaves room for calls that arrive in bunches.
+	ceilingFactor, leastCeiling = 10, 100
 	// fitSeeds is enough runs to average out the draw of service times.
 	fitSeeds = 4
 	// poolCredit keeps the simplest model unless another is clearly nearer.
@@ -105,9 +107,13 @@ func (r *Result) Sheds() bool {
 // Settings returns those suggested for a limiter in front of the service.
 func (r *Result) Settings() adaptive.Config {
 	idle, _ := r.unloaded()
-	c := adaptive.Config{Target: adaptive.Target{P99: min(time.Duration(display.Round(float64(targetFactor*idle.Quantile(0.99)+jitter), 2)), time.Hour)}}
+	p99 := idle.Quantile(0.99)
+	if last := r.Steps[len(r.Steps)-1]; last.Verdict == Quick {
+		p99 = max(p99, last.P99)
+	}
+	c := adaptive.Config{Target: adaptive.Target{P99: min(time.Duration(display.Round(float64(targetFactor*(p99+jitter)), 2)), time.Hour)}}
 	if r.Ending == Knee {
-		c.MaxLimit = int(display.Round(ceilingFactor*math.Ceil(r.Limit*idle.Mean().Seconds()), 2))
+		c.MaxLimit = max(int(display.Round(ceilingFactor*r.Limit*idle.Mean().Seconds(), 2)), leastCeiling)
 	}
 	return c
 }
