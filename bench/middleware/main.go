@@ -149,7 +149,7 @@ func batch() {
 	}
 	jobs.Wait()
 	fmt.Printf("a batch of %d goroutines: %d failed, %.1f%% of capacity, at most %d calls at the server's %d workers\n",
-		batchSize, failed.Load(), 100*batchSize/time.Since(start).Seconds()/full, wire.mostPending.Load(), workers)
+		batchSize, failed.Load(), 100*float64(batchSize-failed.Load())/time.Since(start).Seconds()/full, wire.mostPending.Load(), workers)
 }
 
 func backoff() {
@@ -162,7 +162,8 @@ func backoff() {
 	refusing := rig.Offer(context.Background(), call, timeout, load)[0]
 	ratio := float64(wire.sent.Load()) / float64(wire.accepted.Load())
 	caller(wire, url+"/lift")(time.Now().Add(timeout))
-	recovered := rig.Offer(context.Background(), call, timeout, load)[0]
-	fmt.Printf("10x a server's quota: it receives %.2fx what it accepts, %.1f%% of the quota is used, full rate returns %.1f s after it is lifted\n",
-		ratio, 100*refusing.Goodput()/quota, recovered.LastUnserved.Seconds())
+	load.Length = 5 * time.Second
+	recovered := rig.Offer(context.Background(), call, timeout, load, load)
+	fmt.Printf("10x a server's quota: it receives %.2fx what it accepts, %.1f%% of the quota is used, and once that is lifted %.1f%% are served in the first 5 s and %.2f%% in the next\n",
+		ratio, 100*refusing.Goodput()/quota, 100*recovered[0].Share(rig.Served), 100*recovered[1].Share(rig.Served))
 }
