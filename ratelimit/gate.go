@@ -54,17 +54,22 @@ func (g *gate[M, P]) Acquire(ctx context.Context, r weir.Request) (weir.Permit, 
 	now, cost := g.plan.Load().clock.Now(), int64(max(r.Cost, 1))
 	g.mu.Lock()
 	p := g.plan.Load()
-	if g.annex != nil {
+	if g.waiting() > 0 {
 		g.serve(p, now)
 	}
 	g.advance(p, now)
 	g.offered += float32(cost)
-	if cost > p.maxCost || g.waiting() > 0 || !P(&g.meter).take(p, g.at, cost) {
+	if cost <= p.maxCost && g.waiting() == 0 && P(&g.meter).take(p, g.at, cost) {
+		permit := g.issue(g.at, cost)
+		g.mu.Unlock()
+		return permit, nil
+	}
+	if p.maxWait > 0 && !r.NoWait && cost <= p.maxCost {
 		return g.waitOrRefuse(ctx, r, now, cost)
 	}
-	permit := g.issue(g.at, cost)
+	retryAfter := g.refuse(r.Priority, g.delay(p, now, cost), 0)
 	g.mu.Unlock()
-	return permit, nil
+	return weir.Permit{}, weir.Reject(p.reason, retryAfter)
 }
 
 // advance moves the meter's time on to now, and never back.

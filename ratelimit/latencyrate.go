@@ -24,6 +24,11 @@ const (
 	burstSeconds, minBurst = 0.02, 4
 	// rateSamples is enough calls to measure the rate that a cut halves.
 	rateSamples = 16
+	// latencyWeight is that of each call in the typical latency. A slower average
+	// lags behind a queue, and makes the rate swing.
+	latencyWeight = 0.125
+	// retune is the change in rate that is worth a new plan.
+	retune = 0.03
 )
 
 // Target is the latency to stay under. At least one percentile must be set.
@@ -59,25 +64,32 @@ func (c LatencyRateConfig) check() error {
 	)
 }
 
+func (c LatencyRateConfig) floor() float64 {
+	return cmp.Or(c.MinRate, min(defaultMinRate, c.ceiling()))
+}
+
 func (c LatencyRateConfig) ceiling() float64 { return cmp.Or(c.MaxRate, maxRate) }
 
 // A LatencyRate halves the rate that it admits while latency is over target, and
-// raises it again as far as the target allows. It suits work whose calls in
-// flight cannot be counted against one limit, such as calls of very different
-// Cost. It is safe for concurrent use.
+// raises it again as far as the target allows. It is safe for concurrent use.
 type LatencyRate struct {
 	bucket gate[bucket, *bucket]
 
-	mu        sync.Mutex
-	config    LatencyRateConfig
-	governor  *target.Governor
-	latencies latency.Window
-	cause     weir.Cause
-	changes   map[weir.Cause]uint64
+	// A rate a little too high builds a queue without end, so latency is no
+	// function of it. The governor caps rate × latency instead, which by Little's
+	// law is the work in flight, and the rate is that cap over the latency of late.
+	mu         sync.Mutex
+	config     LatencyRateConfig
+	governor   *target.Governor
+	latencies  latency.Window
+	cause      weir.Cause
+	changes    map[weir.Cause]uint64
+	logLatency float64 // of a typical recent call, in seconds
 	// Since the governor's last step:
-	steppedAt time.Duration
-	admitted  float64
-	pressed   bool
+	steppedAt       time.Duration
+	admitted, ended float64 // units
+	calls           int     // that ended
+	pressed         bool
 }
 
 // NewLatencyRate returns a LatencyRate that admits up to MaxRate until its target
@@ -107,10 +119,13 @@ func (l *LatencyRate) Update(c LatencyRateConfig) error {
 	defer l.mu.Unlock()
 	now, old := l.now(), l.governor
 	c.Clock = l.config.Clock
-	l.config, l.steppedAt, l.admitted = c, now, 0
-	l.governor = target.New(target.Target(c.Target), cmp.Or(c.MinRate, defaultMinRate), now)
+	l.config, l.steppedAt, l.admitted, l.ended, l.calls = c, now, 0, 0, 0
+	tightest := cmp.Or(c.Target.P90, c.Target.P99).Seconds()
+	l.governor = target.New(target.Target(c.Target), c.floor()*tightest, now)
 	if old != nil {
 		l.governor.Inherit(old)
+	} else {
+		l.logLatency = math.Log(tightest)
 	}
 	l.latencies.SetLength(target.Target(c.Target).Length())
 	l.setRate()
@@ -119,8 +134,12 @@ func (l *LatencyRate) Update(c LatencyRateConfig) error {
 
 func (l *LatencyRate) now() time.Duration { return l.bucket.plan.Load().clock.Now() }
 
+func (l *LatencyRate) rate() float64 {
+	return min(max(l.governor.Cap()/math.Exp(l.logLatency), l.config.floor()), l.config.ceiling())
+}
+
 func (l *LatencyRate) setRate() {
-	rate := min(l.governor.Cap(), l.config.ceiling())
+	rate := l.rate()
 	l.bucket.switchTo(plan{
 		reason: weir.OverRate, rate: rate, maxWait: l.config.MaxWait,
 		size: int64(max(rate*burstSeconds, minBurst)),
@@ -140,9 +159,10 @@ func (l *LatencyRate) Acquire(ctx context.Context, r weir.Request) (weir.Permit,
 		l.pressed = true
 		return permit, err
 	}
-	l.admitted += float64(max(r.Cost, 1))
+	cost := float64(max(r.Cost, 1))
+	l.admitted += cost
 	l.pressed = l.pressed || l.config.MaxWait > 0 && l.bucket.queueing()
-	return weir.NewPermit(timedTickets.Issue(timedCall{l, ctx, permit, now})), nil
+	return weir.NewPermit(timedTickets.Issue(timedCall{l, ctx, permit, now, cost})), nil
 }
 
 func (g *gate[M, P]) queueing() bool {
@@ -156,37 +176,46 @@ type timedCall struct {
 	ctx    context.Context
 	permit weir.Permit
 	start  time.Duration
+	cost   float64
 }
 
 var timedTickets ticket.Pool[timedCall, weir.Outcome]
 
 func (c timedCall) End(o weir.Outcome) {
 	c.permit.Done(o)
+	l := c.gate
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ended += c.cost
+	l.calls++
 	timedOut := o == weir.Overload || o == weir.Ignore && c.ctx.Err() != nil
 	if o != weir.Success && !timedOut {
 		return
 	}
-	l := c.gate
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := max(l.now(), c.start)
+	now := max(l.now(), c.start+1)
+	l.governor.Observe(c.start, now, timedOut)
 	if !timedOut {
 		l.latencies.Add(now, now-c.start)
 	}
-	l.governor.Observe(c.start, now, timedOut)
+	// A call that was cut short shows only that latency is at least so high.
+	if above := latency.BucketOf(now-c.start).Log() - math.Log(1e9) - l.logLatency; above > 0 || !timedOut {
+		l.logLatency += latencyWeight * above
+	}
+	if !math.IsInf(l.governor.Cap(), 1) && math.Abs(l.rate()/l.bucket.plan.Load().rate-1) > retune {
+		l.setRate()
+	}
 }
 
 // step runs only as calls arrive, so that there is a rate to halve.
 func (l *LatencyRate) step(now time.Duration) {
-	if !l.governor.Due(now) || now <= l.steppedAt {
-		return
-	}
 	elapsed := now - l.steppedAt
-	if elapsed < target.Target(l.config.Target).Length() && l.admitted < rateSamples {
+	if !l.governor.Due(now) || elapsed <= 0 || l.calls < rateSamples && elapsed < target.Target(l.config.Target).Length() {
 		return
 	}
-	cause := l.governor.Step(now, l.admitted/elapsed.Seconds(), l.pressed && l.governor.Cap() <= l.config.ceiling())
-	l.steppedAt, l.admitted, l.pressed = now, 0, false
+	// Under overload it is what the backend completes that has to be halved.
+	load := min(l.admitted, l.ended) / elapsed.Seconds() * math.Exp(l.logLatency)
+	cause := l.governor.Step(now, load, l.pressed && l.rate() < l.config.ceiling())
+	l.steppedAt, l.admitted, l.ended, l.calls, l.pressed = now, 0, 0, 0, false
 	if cause != "" {
 		l.cause = cause
 		l.changes[cause]++

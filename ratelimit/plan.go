@@ -77,7 +77,10 @@ func share(p plan, c weir.Clock) *plan {
 
 // seconds rounds up to a Duration from zero to never.
 func seconds(s float64) time.Duration {
-	return time.Duration(math.Ceil(min(max(s*1e9, 0), float64(never))))
+	if s >= float64(never)/1e9 {
+		return never
+	}
+	return max(time.Duration(math.Ceil(s*1e9)), 0)
 }
 
 func checkWait(d time.Duration) error { return check.Range("MaxWait", d, 0, longestWait) }

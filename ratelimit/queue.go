@@ -90,20 +90,17 @@ func (g *gate[M, P]) delay(p *plan, now time.Duration, cost int64) time.Duration
 // waitOrRefuse answers a call for which there is no room, and unlocks the gate.
 func (g *gate[M, P]) waitOrRefuse(ctx context.Context, r weir.Request, now time.Duration, cost int64) (weir.Permit, error) {
 	defer g.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return weir.Permit{}, err
+	}
 	p := g.plan.Load()
-	var patience time.Duration
-	if p.maxWait > 0 && !r.NoWait && cost <= p.maxCost && g.waiting() < maxWaiting {
-		if err := ctx.Err(); err != nil {
-			return weir.Permit{}, err
-		}
-		patience = p.maxWait
-		if left, ok := clock.Until(ctx, p.clock); ok {
-			patience = max(min(patience, left-1), 0)
-		}
+	patience := p.maxWait
+	if left, ok := clock.Until(ctx, p.clock); ok {
+		patience = max(min(patience, left-1), 0)
 	}
 	delay := g.delay(p, now, cost)
 	// A stock has no rate, and its calls wait in hope of a refund.
-	if patience > 0 && (delay <= patience || p.rate == 0) {
+	if (delay <= patience || p.rate == 0) && g.waiting() < maxWaiting {
 		w := g.wait(ctx, now, patience, cost)
 		if err := ctx.Err(); err != nil {
 			if w != nil {
@@ -117,12 +114,17 @@ func (g *gate[M, P]) waitOrRefuse(ctx context.Context, r weir.Request, now time.
 		}
 		delay = g.delay(g.plan.Load(), g.at, cost)
 	}
-	g.count(refusedAt + counter(r.Priority.Rank()))
+	return weir.Permit{}, weir.Reject(p.reason, g.refuse(r.Priority, delay, patience))
+}
+
+// refuse counts a refusal, and returns when a call as patient would be let in.
+func (g *gate[M, P]) refuse(priority weir.Priority, delay, patience time.Duration) time.Duration {
+	g.count(refusedAt + counter(priority.Rank()))
 	g.mark.Observe(g.at, 0, 1)
 	if delay == never {
-		return weir.Permit{}, weir.Reject(p.reason, 0)
+		return 0
 	}
-	return weir.Permit{}, weir.Reject(p.reason, max(delay-patience, 1))
+	return max(delay-patience, 1)
 }
 
 // wait queues a call, and returns its waiter once it is charged or nil once it
