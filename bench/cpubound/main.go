@@ -29,9 +29,8 @@ import (
 
 const (
 	timeout = time.Second
-	// An overload comes after warmUp at calm load, and is followed by coolDown of it.
+	// An overload comes after calm load, and is followed by coolDown of it.
 	calm     = 0.5
-	warmUp   = time.Second
 	coolDown = 3 * time.Second
 	// closedCallers is a usual setting of a benchmarking tool.
 	closedCallers = 200
@@ -59,7 +58,9 @@ var (
 	cores     = flag.String("cores", "1", "GOMAXPROCS of the server; a list")
 	limiters  = flag.String("limiter", "weir,failsafe", "any of weir,failsafe,none")
 	only      = flag.String("trial", "2x,4x,0.8x,neighbour,fan-out", "any of those and closed")
-	length    = flag.Duration("length", 5*time.Second, "length of a trial's load")
+	warmUp    = flag.Duration("warm", 2*time.Second, "length of the calm load that comes first")
+	settle    = flag.Duration("settle", 0, "time under a trial's load before measuring starts")
+	length    = flag.Duration("length", 5*time.Second, "time for which a trial is measured")
 )
 
 func main() {
@@ -89,7 +90,11 @@ func compare(s server) {
 	}
 	for _, name := range choices(*only, names...) {
 		t := trials[slices.Index(names, name)]
-		phases := []rig.Phase{{Rate: min(calm, t.load) * capacity, Length: warmUp}, {Rate: t.load * capacity, Length: *length}}
+		phases := []rig.Phase{
+			{Rate: min(calm, t.load) * capacity, Length: *warmUp},
+			{Rate: t.load * capacity, Length: *settle},
+			{Rate: t.load * capacity, Length: *length},
+		}
 		if t.load > 1 {
 			phases = append(phases, rig.Phase{Rate: calm * capacity, Length: coolDown})
 		}
@@ -106,9 +111,9 @@ func compare(s server) {
 			}
 			var results []rig.Result
 			against(s, func(call rig.Caller) { results = rig.Offer(context.Background(), call, timeout, phases...) })
-			r, recovery := results[1], "-"
+			r, recovery := results[2], "-"
 			if t.load > 1 {
-				recovery = fmt.Sprintf("%.1fs", results[2].LastUnserved.Seconds())
+				recovery = fmt.Sprintf("%.1fs", results[3].LastUnserved.Seconds())
 			}
 			fmt.Printf("%s %6.0f%% %12.1f %6.1f%% %9s\n", heading(), 100*r.Goodput()/(min(1, t.load)*capacity),
 				float64(r.P99())/float64(s.Service), 100*r.Share(rig.Refused), recovery)
