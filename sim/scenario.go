@@ -25,7 +25,7 @@ import (
 // The limits on a scenario, far above real use, keep a run to minutes and its
 // memory to hundreds of megabytes.
 const (
-	maxCalls    = 1e9 // counting retries, at each tier
+	maxCalls    = 3e8 // counting retries, at each tier
 	maxInFlight = 2e6
 	maxRecorded = 5e5 // in flight, which is only found out on the way
 	maxTiers    = 16
@@ -145,9 +145,11 @@ func (s Scenario) Validate() error {
 		check.Range("the number of Phases", len(s.Phases), 1, maxPhases),
 		check.Range("the number of Tiers", len(s.Tiers), 0, maxTiers),
 	}
+	gates := 0
 	for i, t := range s.Tiers {
-		errs = append(errs, within("Tiers", i, t.check()))
+		errs, gates = append(errs, within("Tiers", i, t.check())), gates+t.Fleet
 	}
+	errs = append(errs, check.Range("the Fleet of all tiers", gates, 0, maxFleet))
 	for i, p := range s.Phases {
 		errs = append(errs, within("Phases", i, p.check(len(s.tiers()))))
 	}

@@ -114,7 +114,7 @@ func (c *replayCommand) service(calls *trace.Reader) (scenario.File, error) {
 	mean, p99 := calls.Durations()
 	backend := sim.Backend{Workers: c.Workers, Service: []sim.Class{{Share: 1, Mean: min(max(mean, time.Microsecond), time.Hour)}}}
 	s := sim.Scenario{
-		Name:    fmt.Sprint(c.Workers, " workers"),
+		Name:    fmt.Sprint("a pool of ", c.Workers),
 		Timeout: max(time.Duration(display.Round(patience*float64(p99), 1)), time.Second),
 		Phases:  []sim.Phase{{Length: time.Second, Backends: []sim.Backend{backend}}},
 	}

@@ -5,6 +5,7 @@ package tune
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"runtime"
@@ -32,6 +33,8 @@ const (
 	clearLead = 0.01
 	// With a P99 to meet, goodput counts, and loss only at lossWeight.
 	lossWeight = 0.1
+	// maxCalls, over all runs, keeps a search to under an hour of one core.
+	maxCalls = 3e9
 )
 
 // Config configures a search. The zero Config seeks the least loss.
@@ -79,6 +82,9 @@ func Search(f scenario.File, c Config) (Result, error) {
 		return Result{}, errors.New("tune: the scenario has no adaptive gate")
 	}
 	s := search{file: f, Config: c, perRound: cmp.Or(c.Candidates, defaultCandidates) / rounds}
+	if calls := arrivals(f.Scenario) * float64(s.runs()); calls > maxCalls {
+		return Result{}, fmt.Errorf("tune: the search would make %.3g calls, and the limit is %.0e: shorten the scenario or try fewer candidates", calls, maxCalls)
+	}
 	rng := rand.New(rand.NewPCG(c.Seed, 0x74756e65))
 	var tried []entry
 	for round := range rounds {
@@ -104,6 +110,16 @@ type search struct {
 	file     scenario.File
 	perRound int
 	seeds    uint64 // how many have been used up
+}
+
+func (s *search) runs() int { return rounds*s.perRound + finalists*finalSeeds + 2*checkSeeds }
+
+// arrivals bounds the open-loop calls of one run.
+func arrivals(s sim.Scenario) (calls float64) {
+	for _, p := range s.Phases {
+		calls += max(p.Rate, p.RampTo) * p.Length.Seconds()
+	}
+	return calls * float64(max(s.Repeat, 1))
 }
 
 // An entry is a candidate that has been tried. A lower cost is better.
@@ -146,7 +162,7 @@ func (s *search) try(candidates []candidate, seeds int) ([]entry, error) {
 			limiter := func(c adaptive.Config) (weir.Gate, error) { return adaptive.New(candidates[i/seeds].apply(c, s.P99)) }
 			results[i], err = s.file.Run(limiter, sim.Options{Seed: s.Seed + s.seeds + uint64(i%seeds)})
 			if results[i].Tiers = nil; s.Progress != nil {
-				s.Progress(rounds*s.perRound + finalists*finalSeeds + 2*checkSeeds)
+				s.Progress(s.runs())
 			}
 			return err
 		})

@@ -59,6 +59,11 @@ func TestWhatCannotBeSearchedIsAnError(t *testing.T) {
 	require.ErrorContains(t, err, "no adaptive gate")
 	_, err = tune.Search(f, tune.Config{Candidates: 3})
 	require.ErrorContains(t, err, "Candidates is 3")
+
+	f, err = scenario.Parse([]byte(service + "phases: {for: 1d, rate: 1k}"))
+	require.NoError(t, err)
+	_, err = tune.Search(f, tune.Config{})
+	require.ErrorContains(t, err, "the limit is 3e+09")
 }
 
 func ExampleSearch() {
