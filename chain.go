@@ -65,8 +65,20 @@ func (c *chain) Stats() Stats {
 	outer, inner := statsOf(c.outer), statsOf(c.inner)
 	s := outer
 	s.merge(&inner)
+	s.Limit, s.Capacity = tighter(outer.Limit, inner.Limit), tighter(outer.Capacity, inner.Capacity)
+	if s.Latency = outer.Latency; inner.Latency.Count() > 0 {
+		s.Latency = inner.Latency
+	}
 	if _, counted := c.inner.(Reporter); counted {
 		s.Admitted, s.Completed, s.InFlight = inner.Admitted, inner.Completed, inner.InFlight
 	}
 	return s
+}
+
+// tighter returns the lower of two bounds, either of which is zero if there is none.
+func tighter[T int | float64](a, b T) T {
+	if a == 0 || b == 0 {
+		return a + b
+	}
+	return min(a, b)
 }

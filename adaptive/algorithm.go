@@ -52,52 +52,39 @@ type Window struct {
 	// slow calls hardly move.
 	Mean, Typical time.Duration
 	// Spread is the standard deviation of the logarithms of their latencies.
-	Spread     float64
-	Coupling   float64
-	ServedMean time.Duration
+	Spread float64
 	// Overloads counts the cohort's calls that ended in weir.Overload, or were
 	// overdue when their callers gave up.
 	Overloads int
 
-	// Alarm is set when overdue calls interrupt a window. Then only it, End and
-	// Limit are filled in, and the window goes on unless the limit changes.
-	Alarm Alarm
+	// trough is the fewest in flight at an admission of the cohort, and coupling
+	// the correlation of that number with the log of a call's latency.
+	trough, coupling float64
+	// servedMean is the mean latency of the successes that ended in the window.
+	servedMean time.Duration
+	// patient means that calls wait as long as they must, and are not refused.
+	patient bool
 }
 
-// An Alarm reports that most calls are overdue. It needs none of them to end,
-// so it is raised when a backend hangs, too.
-type Alarm struct {
-	// Streak rises by one for each overdue call, in order of admission, and
-	// falls by two for each that was not. It is zero if there is no alarm.
-	Streak int
-	Share float64
-	// InFlight is the number of calls in flight now.
-	InFlight float64
-	// Offered and Throughput are calls a second, arriving and succeeding, since
-	// the first call of the streak was admitted.
-	Offered, Throughput float64
-}
+func (w Window) throughput() float64 { return float64(w.Served) / max(w.Length, 1).Seconds() }
 
-// A Decision is a controller's answer. Only Limit and Cause are needed.
+func (w Window) offered() float64 { return float64(w.Admitted+w.Refused) / max(w.Length, 1).Seconds() }
+
+// A Decision is a controller's answer.
 type Decision struct {
 	// Limit is the number of calls to allow in flight. The limiter keeps it
 	// within its bounds, and meets a fraction on average. +Inf is no limit.
 	Limit float64
 	// Cause says why, if the limit has moved.
 	Cause weir.Cause
-
-	// Samples is the size to aim for in the next cohort. The default is 20.
-	Samples int
-	// Baseline is the mean latency of calls that meet no queue, if known. It sets
-	// the length of windows, and a call that takes twice as long is overdue.
+	// Baseline is the mean latency of calls that meet no queue, and Capacity the
+	// calls a second that the backend can serve. They are for Stats, and may be
+	// zero. A window lasts at least a baseline, or else a mean latency.
 	Baseline time.Duration
-	// Patience is the streak of overdue calls that raises an [Alarm], and then
-	// another with each further call. Zero asks for no alarms.
-	Patience int
-	// Wake is a time at which to be consulted.
-	Wake time.Duration
-	// Capacity is the calls a second that the backend can serve, if known.
 	Capacity float64
+
+	samples int           // the size to aim for in the next cohort
+	wakeAt  time.Duration // see watcher
 }
 
 // Fixed is a limit that does not adapt: a semaphore with a limiter's

@@ -12,8 +12,8 @@ const (
 	// A cohort fills for at least a baseline. If calls are scarce it makes do
 	// with fewSamples after slowFill baselines.
 	fewSamples, slowFill = 6, 12
-	// A cohort is judged when all but one in stragglers have ended, or else after
-	// longestWait baselines. Waiting for all would let one long poll stall control.
+	// A cohort is judged when all but one in stragglers have ended, or most have and
+	// longestWait baselines have passed. One long poll must not stall control.
 	stragglers, longestWait = 20, 8
 	// shortestWindow keeps the cost of control negligible for very fast calls.
 	shortestWindow = 50 * time.Microsecond
@@ -22,28 +22,29 @@ const (
 // A cohort is the calls, with consecutive numbers, by which a window is judged.
 // It fills, and then waits for its calls to end.
 type cohort struct {
-	filling     bool
-	first       uint64
-	size, ended int
-	inFlight    int // summed over admissions
-	peak        int
+	filling      bool
+	first        uint64
+	size, ended  int
+	inFlight     int // summed over admissions
+	peak, trough int
 
 	samples, overloads int
 	sum, logs, squares float64
 
-	x, xx, xy float64
-	servedFor time.Duration
+	x, xx, xy float64 // sums of samples' numbers in flight, their squares, and their products with the logs
+
+	servedFor time.Duration // by all the window's successes
 	began     totals
 	sealed    time.Duration // when it stopped filling
 }
 
 func (c *cohort) join(s *slot) {
 	if c.size == 0 {
-		c.first = s.number
+		c.first, c.trough = s.number, s.inFlight
 	}
 	c.size++
 	c.inFlight += s.inFlight
-	c.peak = max(c.peak, s.inFlight)
+	c.peak, c.trough = max(c.peak, s.inFlight), min(c.trough, s.inFlight)
 }
 
 func (c *cohort) has(number uint64) bool { return number-c.first < uint64(c.size) }
@@ -58,18 +59,22 @@ func (c *cohort) sample(s *slot, took time.Duration, bucket latency.Bucket) {
 	c.x, c.xx, c.xy = c.x+x, c.xx+x*x, c.xy+x*log
 }
 
-// full reports whether the cohort has filled for long enough, given the size
-// and the span of time wanted. An empty one is full if calls are being refused,
-// so that a controller hears how a backlog drains.
-func (c *cohort) full(now totals, size int, span time.Duration) bool {
-	age := now.at - c.began.at
-	if c.size == 0 {
-		return age >= span && now.refused > c.began.refused
+// ripe stops the cohort filling once it has the size and has had the span of time,
+// and reports whether it is ready to be judged. An empty one is ready if calls are
+// being refused, so that a controller hears how a backlog drains.
+func (c *cohort) ripe(now totals, size int, span, usual time.Duration) bool {
+	if age := now.at - c.began.at; c.filling {
+		refusing := c.size == 0 && now.refused > c.began.refused
+		if age >= span && (c.size >= size || refusing) || age >= slowFill*span && c.size >= fewSamples {
+			c.filling, c.sealed = false, now.at
+		}
+		return c.complete()
 	}
-	return c.size >= size && age >= span || c.size >= int(kFew) && age >= time.Duration(kFill)*span
+	waited := now.at - c.sealed
+	return waited > longestWait*usual && 2*c.ended > c.size || waited > stuckFactor*usual
 }
 
-func (c *cohort) complete() bool { return !c.filling && c.size-c.ended <= c.size/int(kStrag) }
+func (c *cohort) complete() bool { return !c.filling && c.size-c.ended <= c.size/stragglers }
 
 // window ends the cohort, counting the calls still in f at their age so far.
 func (c *cohort) window(f *flight, now totals) Window {
@@ -84,16 +89,16 @@ func (c *cohort) window(f *flight, now totals) Window {
 		Admitted: int(now.admitted - c.began.admitted),
 		Refused:  int(now.refused - c.began.refused),
 		Served:   int(now.served - c.began.served),
-		InFlight: float64(c.inFlight) / float64(max(c.size, 1)), Peak: float64(c.peak),
+		InFlight: float64(c.inFlight) / float64(max(c.size, 1)), Peak: float64(c.peak), trough: float64(c.trough),
 		Samples: c.samples, Overloads: c.overloads,
 	}
 	if n := float64(c.samples); n > 0 {
 		w.Mean, w.Typical = max(time.Duration(c.sum/n), 1), time.Duration(math.Exp(c.logs/n))
 		w.Spread = math.Sqrt(max(c.squares-c.logs*c.logs/n, 0) / max(n-1, 1))
 		if v := (c.xx - c.x*c.x/n) * (c.squares - c.logs*c.logs/n); v > 1e-6 {
-			w.Coupling = (c.xy - c.x*c.logs/n) / math.Sqrt(v)
+			w.coupling = (c.xy - c.x*c.logs/n) / math.Sqrt(v)
 		}
-		w.ServedMean = c.servedFor / time.Duration(max(w.Served, 1))
+		w.servedMean = c.servedFor / time.Duration(max(w.Served, 1))
 	}
 	return w
 }

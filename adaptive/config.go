@@ -26,7 +26,9 @@ const (
 type Config struct {
 	// Algorithm finds the limit. The default is [Auto].
 	Algorithm Algorithm
-	// MinLimit is the least that the limit falls to. The default is 1.
+	// MinLimit is the least that the limit falls to. By default that is one call,
+	// which [Auto] admits only part of the time if a fleet's backend has fewer
+	// workers than the fleet has members.
 	MinLimit int
 	// MaxLimit is the most calls that are ever in flight. The default is 100,000.
 	MaxLimit int
@@ -77,20 +79,34 @@ func (q Queue) size() int {
 	return 0
 }
 
-// bounds returns the range of the limit. A Fixed limit is also the maximum.
-func (c Config) bounds() (low, high int) {
-	high = cmp.Or(c.MaxLimit, max(defaultMaxLimit, c.MinLimit))
-	if fixed, ok := c.Algorithm.(Fixed); ok && fixed > 0 {
-		high = min(int(fixed), cmp.Or(c.MaxLimit, ceiling))
+func (c Config) algorithm() Algorithm {
+	if c.Algorithm == nil {
+		return Auto{}
 	}
-	return max(c.MinLimit, 1), high
+	return c.Algorithm
+}
+
+// most is the most calls in flight. A Fixed limit is one such bound.
+func (c Config) most() int {
+	if fixed, ok := c.Algorithm.(Fixed); ok && fixed > 0 {
+		return min(int(fixed), cmp.Or(c.MaxLimit, ceiling))
+	}
+	return cmp.Or(c.MaxLimit, max(defaultMaxLimit, c.MinLimit))
+}
+
+// floor is the least that the limit falls to. A limit under 1 is met by refusing
+// some calls while none is in flight, when nothing would wake one that waited.
+func (c Config) floor(controller Controller) float64 {
+	if _, ok := controller.(*auto); ok && c.MinLimit == 0 && c.Queue.size() == 0 {
+		return leastLimit
+	}
+	return float64(max(c.MinLimit, 1))
 }
 
 func (c Config) check() error {
-	_, high := c.bounds()
 	errs := []error{
 		check.Optional("MaxLimit", c.MaxLimit, 1, ceiling),
-		check.Optional("MinLimit", c.MinLimit, 1, min(high, ceiling)),
+		check.Optional("MinLimit", c.MinLimit, 1, min(c.most(), ceiling)),
 		target.Target(c.Target).Check(),
 		check.Range("Queue.MaxWait", c.Queue.MaxWait, 0, 24*time.Hour),
 		check.Optional("Queue.Size", c.Queue.Size, 1, ceiling),

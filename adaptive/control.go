@@ -2,35 +2,21 @@ package adaptive
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"math"
-	"reflect"
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/target"
 )
 
 const (
-	// overdueFactor baselines is a latency that at most half of healthy calls can
-	// exceed, whatever their distribution, and in practice far fewer do.
-	overdueFactor = 2
-	// promptCredit makes a streak grow only while two calls in three are overdue.
-	promptCredit = 2
-	// coldOverdue stands in until there is a baseline. Few calls are meant to be slower.
-	coldOverdue = 10 * time.Second
-	coldFactor  = 4
-	// A call is stuck after stuckFactor baselines, and never in under leastStuck.
-	stuckFactor, leastStuck = 50, time.Second
-	// ticksPerSpan is how often in a baseline the ages of calls are checked.
+	// ticksPerSpan is how often in a baseline the passing of time is acted on.
 	ticksPerSpan = 8
 	longestTick  = 100 * time.Millisecond
 	// maxCauses bounds the metric series that a user's algorithm can create.
 	maxCauses = 32
 )
 
-// Why a limit moved, when no algorithm or target moved it.
+// Why a limit moved, when no algorithm or target said.
 const (
 	causeStart  weir.Cause = "start"
 	causeUpdate weir.Cause = "update"
@@ -39,23 +25,24 @@ const (
 
 // control is the limit, and the state of the loop that moves it.
 type control struct {
-	limit    float64
-	whole    int // the parts of limit, less what stuck calls take from MaxLimit
-	fraction float64
-	carry    float64
-	overdue  time.Duration
+	limit float64
+	// The room that limit leaves, in parts, and what dither has yet to give out.
+	whole           int
+	fraction, carry float64
+
+	// usual is how long a call should take, overdue how long is too long, and
+	// typical how long calls have lately taken.
+	usual, overdue, typical time.Duration
+	span                    time.Duration // the least that a cohort fills for
 
 	controller Controller
 	decision   Decision
-	low, high  int
-	span       time.Duration // the time that a call should take
-	usual      time.Duration
-	typical    time.Duration // the time that a call has lately taken
-
-	streak      int
-	streakFrom  totals // at the admission of the streak's first call
-	lastOverdue uint64
-	stepped     totals // when the governor last stepped
+	low, high  float64
+	streak     streak
+	// offered is the calls up to the last tick, the last of which came about offeredAt.
+	offered             uint64
+	offeredAt, tickedAt time.Duration
+	stepped             totals // when the governor last stepped
 
 	cause   weir.Cause
 	changes map[weir.Cause]uint64
@@ -70,156 +57,47 @@ func (c *control) dither() int {
 	return c.whole
 }
 
-// Config returns the limiter's settings.
-func (l *Limiter) Config() Config {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	c := l.config
-	c.TenantWeights = maps.Clone(c.TenantWeights)
-	return c
-}
-
-// Update replaces the settings, all but the Clock. Calls in flight and in the
-// queue are kept, and so is what was learned unless the Algorithm differs.
-// If c is invalid, nothing changes.
-func (l *Limiter) Update(c Config) error {
-	now := l.clock.Now()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.advance(now)
-	c.Clock = l.config.Clock
-	return l.configure(c)
-}
-
-func (l *Limiter) configure(c Config) error {
-	if err := c.check(); err != nil {
-		return err
-	}
-	var controller Controller
-	if algorithm := c.algorithm(); l.control.controller == nil || !reflect.DeepEqual(algorithm, l.config.algorithm()) {
-		var err error
-		if controller, err = algorithm.NewController(); err != nil {
-			return fmt.Errorf("adaptive: Algorithm: %w", err)
-		}
-	}
-
-	cause := causeUpdate
-	if l.control.controller == nil {
-		cause = causeStart
-	}
-	l.control.low, l.control.high = c.bounds()
-	if old := l.governor; c.Target != l.config.Target {
-		l.governor, l.control.stepped = target.New(target.Target(c.Target), 1, l.now), l.totals()
-		if old != nil && l.governor != nil {
-			l.governor.Inherit(old)
-		}
-	}
-	l.latencies.SetLength(target.Target(c.Target).Length())
-	c.TenantWeights = maps.Clone(c.TenantWeights)
-	l.config = c
-	if controller != nil {
-		l.control.controller = controller
-		l.adopt(controller.Update(Window{End: l.now, Limit: float64(l.control.high)}))
-		l.openWindow()
-	}
-	l.setLimit(cause)
-	return nil
-}
-
-func (c Config) algorithm() Algorithm {
-	if c.Algorithm == nil {
-		return Auto{}
-	}
-	return c.Algorithm
+// expect sets the time that a call should take.
+func (c *control) expect(usual time.Duration) {
+	c.usual, c.overdue, c.span = usual, overdueFactor*usual, max(usual, shortestWindow)
 }
 
 // tick does all that depends on the passing of time.
 func (l *Limiter) tick() {
-	now := l.totals()
-	l.gauges.refused = now.refused
-	l.gauges.update(now, l.control.decision.Capacity, l.control.limit)
-	if l.control.decision.Patience > 0 {
-		l.watchAges(now)
+	now, c := l.totals(), &l.control
+	l.gauges.update(now, c.decision.Capacity, c.limit)
+	if w, ok := c.controller.(watcher); ok {
+		l.watch(w, now)
 	}
-	if wake := l.control.decision.Wake; wake != 0 && l.now >= wake {
-		l.interrupt(Window{End: l.now})
-	}
-	c, span := &l.cohort, l.control.span
-	if c.filling && c.full(now, cmp.Or(l.control.decision.Samples, defaultSamples), span) {
-		c.filling, c.sealed = false, l.now
-	}
-	if c.complete() || !c.filling && (2*c.ended > c.size && l.now-c.sealed > time.Duration(kWait*float64(l.control.usual)) || l.now-c.sealed > stuckFactor*l.control.usual) {
+	if l.cohort.ripe(now, cmp.Or(c.decision.samples, defaultSamples), c.span, c.usual) {
 		l.closeWindow()
 	}
 	if l.governor != nil && l.governor.Due(l.now) {
 		l.govern(now)
 	}
-	l.due = l.now + min(l.control.span/ticksPerSpan, longestTick)
-}
-
-// watchAges moves the cursors past the calls that have become overdue or stuck,
-// and raises the alarm if the streak has grown too long.
-func (l *Limiter) watchAges(now totals) {
-	c, f := &l.control, &l.flight
-	grew, cold := false, c.decision.Baseline == 0
-	if cold && l.cohort.samples > 0 {
-		c.overdue = coldFactor * time.Duration(l.cohort.sum) / time.Duration(l.cohort.samples)
-	}
-	for s := f.prompt; s != nil && l.now-s.start > c.overdue; s = s.next {
-		// The calls numbered between two overdue ones ended in time.
-		prompt := int(min(s.number-c.lastOverdue-1, uint64(c.streak)))
-		if c.streak -= promptCredit * prompt; c.streak <= 0 || cold && prompt > 0 {
-			c.streak, c.streakFrom = 0, totals{at: s.start, admitted: s.number, served: s.served, refused: s.refused}
-		}
-		c.streak, c.lastOverdue, f.prompt, grew = c.streak+1, s.number, s.next, true
-	}
-	stuck := f.stuck
-	if f.writeOff(l.now - max(stuckFactor*c.usual, leastStuck)); f.stuck > stuck {
-		l.setLimit("")
-	}
-	if !grew || c.streak < c.decision.Patience || cold && uint64(c.streak) < coldFactor*c.streakFrom.admitted {
-		return
-	}
-	offered, throughput := now.rates(c.streakFrom)
-	l.interrupt(Window{End: l.now, Mean: c.overdue / coldFactor, Alarm: Alarm{Streak: c.streak, Share: (float64(c.streak)/float64(c.lastOverdue-c.streakFrom.admitted+1) + 2) / 3, InFlight: float64(f.active()), Offered: offered, Throughput: throughput}})
-}
-
-// interrupt consults the controller before a window is over.
-func (l *Limiter) interrupt(w Window) {
-	before := l.control.decision.Limit
-	if l.decide(w); l.control.decision.Limit != before {
-		l.openWindow()
-	}
+	l.due = l.now + min(c.span/ticksPerSpan, longestTick)
 }
 
 func (l *Limiter) openWindow() { l.cohort = cohort{filling: true, began: l.totals()} }
 
 func (l *Limiter) closeWindow() {
-	l.decide(l.cohort.window(&l.flight, l.totals()))
+	w := l.cohort.window(&l.flight, l.totals())
+	w.Limit, w.patient = l.control.limit, l.config.Queue.Backpressure
+	if w.Samples > 0 {
+		l.control.typical = w.Typical
+		l.control.expect(w.Mean)
+	}
+	l.adopt(l.control.controller.Update(w))
+	l.setLimit(l.control.decision.Cause)
 	l.openWindow()
 }
 
-func (l *Limiter) decide(w Window) {
-	w.Limit = l.control.limit
-	l.control.typical = cmp.Or(w.Typical, l.control.typical)
-	l.adopt(l.control.controller.Update(w))
-	if l.control.decision.Baseline <= 0 && w.Samples > 0 {
-		l.control.span, l.control.overdue, l.control.usual = max(w.Mean, shortestWindow), overdueFactor*w.Mean, w.Mean
-	}
-	l.setLimit(l.control.decision.Cause)
-}
-
 func (l *Limiter) adopt(d Decision) {
-	c := &l.control
 	if math.IsNaN(d.Limit) {
-		d.Limit = c.decision.Limit
+		d.Limit = l.control.decision.Limit
 	}
-	c.decision = d
-	switch {
-	case d.Baseline > 0:
-		c.span, c.overdue, c.usual = max(d.Baseline, shortestWindow), overdueFactor*d.Baseline, d.Baseline
-	case c.span == 0:
-		c.span, c.overdue, c.usual = shortestWindow, coldOverdue, coldOverdue/overdueFactor
+	if l.control.decision = d; d.Baseline > 0 {
+		l.control.expect(d.Baseline)
 	}
 }
 
@@ -240,13 +118,15 @@ func (l *Limiter) setLimit(cause weir.Cause) {
 	if l.governor != nil {
 		limit = min(limit, l.governor.Cap())
 	}
-	limit = max(min(limit, float64(c.high)), min(float64(c.low), kLow))
-	if limit != c.limit {
+	if limit = clamp(limit, c.low, c.high); limit != c.limit {
 		c.note(cause)
+		if limit < c.limit {
+			l.backlog = l.flight.active()
+		}
 	}
 	// Stuck calls leave the limit, but never MaxLimit.
-	room := min(limit, float64(c.high-l.flight.stuck))
-	c.limit, c.whole, c.fraction, l.room = limit, int(room), room-math.Floor(room), int(room)
+	whole, fraction := math.Modf(min(limit, c.high-float64(l.flight.stuck)))
+	c.limit, c.whole, c.fraction, l.room = limit, int(whole), fraction, int(whole)
 	l.reopen()
 }
 

@@ -103,10 +103,11 @@ func (f *flight) remove(s *slot, now time.Duration) {
 	}
 }
 
-// writeOff marks as stuck the calls admitted before the given time.
-func (f *flight) writeOff(before time.Duration) {
+// writeOff marks as stuck the calls admitted before the given time, and returns how many are.
+func (f *flight) writeOff(before time.Duration) int {
 	for ; f.live != nil && f.live.start < before; f.live = f.live.next {
 		f.stuck++
 		f.lastStuck = f.live.number
 	}
+	return f.stuck
 }

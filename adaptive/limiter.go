@@ -47,6 +47,7 @@ type Limiter struct {
 	now       time.Duration // the latest clock reading seen under mu
 	due       time.Duration // nothing but a call's end needs attention before this
 	room      int           // the limit as a whole number, for now
+	backlog   int           // what is left of the calls in flight at the last cut
 	flight    flight
 	completed [weir.NumOutcomes]uint64
 	cohort    cohort

@@ -103,7 +103,7 @@ func (l *Limiter) refuseOrEnqueue(ctx context.Context, r weir.Request) (*waiter,
 	if r.Priority.Rank() != weir.Normal.Rank() {
 		l.queue.turnedAway++
 	}
-	if l.control.whole == 0 && l.flight.active() == 0 {
+	if l.control.whole == 0 && l.flight.active() == 0 { // no call will end to take the next turn
 		l.room = l.control.dither()
 	} else if size == 0 && l.shares == nil {
 		l.shut.Store(1)

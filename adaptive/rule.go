@@ -1,8 +1,6 @@
 package adaptive
 
 import (
-	"math"
-
 	"github.com/weir/weir"
 )
 
@@ -13,7 +11,7 @@ const (
 	CauseOverload  weir.Cause = "overload"  // calls timed out or were pushed back
 	CauseLatency   weir.Cause = "latency"   // latency is above the baseline
 	CauseRoom      weir.Cause = "room"      // latency leaves room for more
-	CauseProbe     weir.Cause = "probe"     // a dip to measure the baseline, or its end
+	CauseProbe     weir.Cause = "probe"     // a dip to measure the baseline
 	CauseRecovered weir.Cause = "recovered" // the overload has gone
 )
 
@@ -37,5 +35,5 @@ type Round struct {
 
 // NewController implements [Algorithm].
 func (r Rule) NewController() (Controller, error) {
-	return &auto{rule: r, limit: math.Inf(1), patience: kPat}, nil
+	return &auto{rule: r}, nil
 }

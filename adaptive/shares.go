@@ -128,8 +128,10 @@ func (l *Limiter) roomOf(r weir.Request) int {
 	if s == nil {
 		return l.room
 	}
-	most := l.control.high - l.flight.stuck
-	low, high := l.room, min(l.room+max(l.room, leastHeadroom), most)
+	// While a cut takes effect, the headroom is above the calls that it left in flight.
+	l.backlog = min(l.backlog, l.flight.active())
+	most := int(l.control.high) - l.flight.stuck
+	low, high := l.room, min(max(l.room, l.backlog)+max(l.room, leastHeadroom), most)
 	if s.contended() {
 		low = min(low, most-most/3)
 	}

@@ -51,6 +51,7 @@ type gauges struct {
 }
 
 func (g *gauges) update(now totals, capacity, limit float64) {
+	g.refused = now.refused
 	periods := (now.at - g.since.at) / gaugePeriod
 	if periods == 0 {
 		return
@@ -81,7 +82,7 @@ func (l *Limiter) Stats() weir.Stats {
 	defer l.mu.Unlock()
 	l.advance(now)
 	s := weir.Stats{
-		Limit: int(math.Round(l.control.limit)), InFlight: l.flight.count, Queued: l.queue.len,
+		Limit: max(int(math.Round(l.control.limit)), 1), InFlight: l.flight.count, Queued: l.queue.len,
 		Baseline: l.control.decision.Baseline, Capacity: l.control.decision.Capacity,
 		TargetP90: l.config.Target.P90, TargetP99: l.config.Target.P99,
 		TargetUnreachable: l.governor != nil && l.governor.Unreachable(),

@@ -53,6 +53,9 @@ func Random(seed uint64) Scenario {
 	if g.chance(0.15) {
 		s.Retries, s.Backoff = 1+g.IntN(3), scale(latency, g.logRange(1, 10))
 	}
+	if s.checkSize() != nil {
+		s.Retries, s.Backoff = 0, 0
+	}
 	return s
 }
 

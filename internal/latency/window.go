@@ -6,8 +6,8 @@ import (
 	"github.com/weir/weir"
 )
 
-// slices is the number of steps in which a Window slides.
-const slices = 10
+// steps is the number of slices by which a Window slides over its length.
+const steps = 10
 
 // A Window holds the durations of the recent past, and a histogram of them all.
 // It has no lock.
@@ -16,14 +16,14 @@ type Window struct {
 	ends   time.Duration // when the newest slice is complete
 	newest *Sketch
 	// ring has one slice more than the window, because the newest is partly empty.
-	ring [slices + 1]*Sketch
+	ring [steps + 1]*Sketch
 	at   int
 	past weir.Histogram // all slices but the newest
 }
 
 // SetLength sets how long a duration stays. It must be called before Add.
 func (w *Window) SetLength(length time.Duration) {
-	step := max(length/slices, 1)
+	step := max(length/steps, 1)
 	w.step, w.ends = step, min(w.ends, w.ends-w.step+step)
 }
 
@@ -39,9 +39,9 @@ func (w *Window) slide(now time.Duration) {
 	if w.newest != nil {
 		w.newest.AddTo(&w.past)
 	}
-	steps := (now-w.ends)/w.step + 1
-	w.ends += steps * w.step
-	for range min(steps, slices+1) {
+	passed := (now-w.ends)/w.step + 1
+	w.ends += passed * w.step
+	for range min(passed, steps+1) {
 		w.at = (w.at + 1) % len(w.ring)
 		if old := w.ring[w.at]; old != nil {
 			old.Reset()

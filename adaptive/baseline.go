@@ -1,0 +1,120 @@
+package adaptive
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// A cohort aims for this standard error in log latency, within these sizes.
+	cohortError                = 0.08
+	leastCohort, largestCohort = 8, 400
+	// trustedAfter calm windows, a baseline cannot be from the start of an overload.
+	trustedAfter = 3
+	// A baseline known to this standard error stops rising unless a probe says
+	// so. Otherwise it would follow a queue that grows slowly.
+	settledError, settledSamples = 0.02, 100
+	// mostTail bounds what long polls can add to the baseline.
+	mostTail = 4
+	// Latency follows the limiter's own calls not at all below the first of these
+	// correlations, which is noise, and fully from the second.
+	noCoupling, fullCoupling = 0.1, 0.25
+)
+
+// baseline is what has been learned about calls that meet no queue.
+type baseline struct {
+	estimate
+	calmWindows int
+	lastSize    float64 // of a cohort
+
+	spread, coupling average
+	// Cohorts cut their slowest calls short. The ratio of these restores them.
+	servedMean, cohortMean average
+}
+
+// An average weighs each value by its samples, and remembers a bounded number of
+// those. An ewma cannot, as it gives every value the same weight.
+type average struct{ n, value float64 }
+
+func (a *average) add(value float64, samples int, memory float64) {
+	if n := float64(samples); n > 0 {
+		a.value += (value - a.value) * n / (a.n + n)
+		a.n = min(a.n+n, max(memory, 8*n))
+	}
+}
+
+func (b *baseline) known() bool   { return b.n > 0 }
+func (b *baseline) trusted() bool { return b.calmWindows >= trustedAfter }
+
+// replace installs a baseline that a probe has found.
+func (b *baseline) replace(e estimate) { b.estimate, b.calmWindows = e, trustedAfter }
+
+// learn takes in a cohort that no limit held back. It reports whether the
+// baseline has had to fall.
+func (b *baseline) learn(e estimate) (fell bool) {
+	settled := b.n > settledSamples && b.variance/b.n < settledError*settledError
+	switch {
+	case b.log-e.log > suddenSigmas*b.noise(e)+tolerance:
+		b.estimate = b.weighing(max(e.n, 30)).merged(e)
+		return true
+	case !settled && !e.slowerThan(b.estimate):
+		b.estimate = b.merged(e)
+	}
+	return false
+}
+
+func (b *baseline) noteSpread(w Window) {
+	if w.Samples > 1 {
+		b.lastSize = float64(w.Samples)
+		b.spread.add(w.Spread*w.Spread, w.Samples, 100)
+	}
+}
+
+// noteSteady takes in a window during which no queue was growing or draining.
+func (b *baseline) noteSteady(w Window) {
+	b.coupling.add(w.coupling, w.Samples, 200)
+	b.servedMean.add(float64(w.servedMean), w.Served, mostWeight)
+	b.cohortMean.add(float64(w.Mean), w.Served, mostWeight)
+}
+
+// latency is the mean latency, slowest calls included.
+func (b *baseline) latency() time.Duration {
+	if b.cohortMean.n < settledSamples {
+		return time.Duration(b.mean)
+	}
+	return time.Duration(b.mean * clamp(b.servedMean.value/b.cohortMean.value, 1, mostTail))
+}
+
+// skew is the mean over the typical latency: near 1 unless the tail is heavy.
+func (b *baseline) skew() float64 { return max(float64(b.latency())/math.Exp(b.log), 1) }
+
+// slowdown is 1 plus the time that e's calls waited, in baselines.
+//
+// The difference in means would give that, but a heavy tail drowns it in noise.
+// So it is held between two steadier figures: what the rise in typical latency
+// means if every call was stretched alike, as on shared cores, and if every
+// call waited alike, as for a pool.
+func (b *baseline) slowdown(e estimate) float64 {
+	stretched := math.Exp(e.log-b.log) - 1
+	waited := stretched / b.skew()
+	return 1 + clamp((e.mean-b.mean)/float64(b.latency()), min(stretched, waited), max(stretched, waited))
+}
+
+// error is the standard error in the log latency of n calls.
+func (b *baseline) error(n float64) float64 { return math.Sqrt(max(b.variance, b.spread.value) / n) }
+
+// samplesFor is the number of calls that gives the standard error.
+func (b *baseline) samplesFor(err float64) float64 { return math.Pow(b.error(1)/err, 2) }
+
+func (b *baseline) samplesWanted() int {
+	return int(clamp(b.samplesFor(cohortError), leastCohort, largestCohort))
+}
+
+// coupled is 1 if a call's latency depends on how many of this limiter's calls
+// were ahead of it, as at a backend with few workers, where queues come and go
+// by chance. It is 0 at a wide backend, or one that a fleet shares.
+func (b *baseline) coupled() float64 {
+	const prior = 20 // samples' worth of belief that there is no coupling
+	correlation := b.coupling.value * b.coupling.n / (b.coupling.n + prior)
+	return clamp((correlation-noCoupling)/(fullCoupling-noCoupling), 0, 1)
+}

@@ -1,0 +1,123 @@
+package adaptive_test
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/aimd"
+	"github.com/weir/weir/gradient"
+	"github.com/weir/weir/sim"
+	"github.com/weir/weir/vegas"
+)
+
+var algorithms = map[string]adaptive.Algorithm{
+	"auto": adaptive.Auto{}, "aimd": aimd.Algorithm{}, "gradient": gradient.Algorithm{}, "vegas": vegas.Algorithm{},
+}
+
+// behaviours are what every algorithm must do.
+var behaviours = map[string]func(*testing.T, adaptive.Config){
+	"keeps an overloaded backend full and quick, and then lets go": func(t *testing.T, c adaptive.Config) {
+		r := play(t, c, story(phase(5*time.Second, 1000, usual), phase(20*time.Second, 6000, usual), phase(5*time.Second, 1000, usual)))
+		assert.Greater(t, r.mean(6, 25, served), 0.9*2000)
+		assert.Less(t, r.mean(6, 25, p99), 0.04)
+		assert.Zero(t, r.mean(26, 30, refused))
+	},
+	"stays within its bounds": func(t *testing.T, c adaptive.Config) {
+		c.MinLimit, c.MaxLimit = 5, 12
+		r := play(t, c, story(phase(5*time.Second, 4000, usual), phase(30*time.Second, 4000, stalled(usual))))
+		for _, p := range r.Series {
+			assert.True(t, p.Limit >= 5 && p.Limit <= 12 && p.InFlight <= 12, "%+v", p)
+		}
+	},
+	"falls to its floor while every call times out, and comes back": func(t *testing.T, c adaptive.Config) {
+		r := play(t, c, story(phase(5*time.Second, 200, usual), phase(5*time.Minute, 200, stalled(usual)), phase(20*time.Second, 200, usual)))
+		assert.InDelta(t, 1, r.mean(60, 305, limit), 1e-9)
+		assert.Zero(t, r.mean(310, 325, refused))
+	},
+	"falls to its floor if every call has always timed out": func(t *testing.T, c adaptive.Config) {
+		r := play(t, c, story(phase(5*time.Minute, 200, stalled(usual))))
+		assert.InDelta(t, 1, r.mean(120, 300, limit), 1e-9)
+	},
+	"cuts in a hang before any call has ended": func(t *testing.T, c adaptive.Config) {
+		r := play(t, c, story(phase(5*time.Second, 1000, usual), phase(4*time.Second, 1000, stalled(usual))))
+		assert.Greater(t, r.mean(6, 9, refused), 0.99)
+	},
+	"does not drift in an hour of slight overload": func(t *testing.T, c adaptive.Config) {
+		r := play(t, c, story(phase(time.Hour, 240, pool(20, 100*ms, 0.3))))
+		assert.InEpsilon(t, r.mean(300, 600, limit), r.mean(3300, 3600, limit), 0.2)
+		assert.InEpsilon(t, r.mean(300, 600, p99), r.mean(3300, 3600, p99), 0.2)
+		assert.InEpsilon(t, 0.1, r.stats().Baseline.Seconds(), 0.2)
+	},
+	"is not misled by one freak fast call": func(t *testing.T, c adaptive.Config) {
+		slow, freak := pool(1000, 300*ms, 0), pool(1000, ms, 0)
+		for _, before := range []time.Duration{time.Microsecond, 10 * time.Second} {
+			r := play(t, c, story(phase(before, 100, slow), sim.Phase{Length: ms / 2, Callers: 1, Backends: []sim.Backend{freak}}, phase(time.Minute, 100, slow)))
+			assert.Less(t, share(r.Refused, r.Offered), 0.001, "after %v", before)
+		}
+	},
+	"admits a wide backend's load from a cold start": func(t *testing.T, c adaptive.Config) {
+		assert.Zero(t, play(t, c, story(phase(5*time.Second, 10_000, pool(2000, 100*ms, 0.4)))).Refused)
+	},
+	"never probes a healthy backend, even after ten idle minutes": func(t *testing.T, c adaptive.Config) {
+		r := play(t, c, story(phase(time.Minute, 1000, usual), phase(10*time.Minute, 0, usual), phase(time.Minute, 1500, usual)))
+		assert.Zero(t, r.Refused)
+	},
+	"refuses nothing when load returns long after an overload": func(t *testing.T, c adaptive.Config) {
+		r := play(t, c, story(phase(5*time.Second, 4000, usual), phase(10*time.Minute, 0, usual), phase(10*time.Second, 1400, usual)))
+		assert.Zero(t, r.mean(605, 615, refused))
+	},
+	"is not moved by early cancels and instant errors": func(t *testing.T, c adaptive.Config) {
+		synctest.Test(t, func(t *testing.T) {
+			l, rng := newLimiter(t, c), rand.New(rand.NewPCG(1, 1))
+			var callers sync.WaitGroup
+			for range 5000 {
+				time.Sleep(ms)
+				kind := rng.Float64()
+				callers.Go(func() { mixedCall(t, l, kind) })
+			}
+			callers.Wait()
+			stats := l.Stats()
+			assert.Empty(t, stats.Changes)
+			assert.InEpsilon(t, 0.01, stats.Baseline.Seconds(), 0.01)
+		})
+	},
+}
+
+func mixedCall(t *testing.T, l *adaptive.Limiter, kind float64) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	permit, err := l.Acquire(ctx, weir.Request{})
+	assert.NoError(t, err)
+	switch {
+	case kind < 0.3:
+		time.Sleep(2 * ms)
+		cancel()
+		permit.Done(weir.Ignore)
+	case kind < 0.4:
+		permit.Done(weir.Ignore)
+	case kind < 0.5:
+		permit.Done(weir.Failure)
+	default:
+		time.Sleep(10 * ms)
+		permit.Done(weir.Success)
+	}
+}
+
+func TestEveryAlgorithm(t *testing.T) {
+	for name, algorithm := range algorithms {
+		for behaviour, check := range behaviours {
+			t.Run(name+" "+behaviour, func(t *testing.T) {
+				t.Parallel()
+				check(t, adaptive.Config{Algorithm: algorithm})
+			})
+		}
+	}
+}

@@ -1,0 +1,150 @@
+package adaptive
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// Overdue calls are a pile-up once those in flight are so many times the safe
+	// number. If more are arriving than before, load is the likely cause. If not,
+	// the backend may just be slower. If hardly any end, the way to it may be longer.
+	surgePile, slowPile, silentPile = 2, 8, 32
+	// surgeRise is the rise in arrivals, beyond noise, that makes a surge.
+	surgeRise = 1.3
+	// plainSurge is one so large that the pile cannot be chance.
+	plainSurge = 2
+	// leastLoad is a number of busy workers that overloads no backend. Arrivals
+	// that would keep fewer busy at the baseline are no surge, but slower calls.
+	leastLoad = 0.25
+	// silence is the share of arrivals below which hardly any are ending.
+	silence = 0.2
+	// Small numbers swing by chance, and more so at a backend with few workers.
+	slack, coupledSlack = 8, 24
+
+	// A queue stands if slowdown stays above standing for two windows and enough
+	// calls. At one worker and 80% load, hundreds in a row are slow by chance.
+	standing                            = 1.6
+	standingCalls, coupledStandingCalls = 16, 600
+	// plainCoupling is a correlation that a single window can be believed about.
+	plainCoupling = 0.8
+	// gather is the baselines between the times at which such a queue is probed.
+	gather = 8
+
+	// After an overload a guard stays for guardFor baselines, at guardFactor times
+	// the last limit, so that another wave is stopped before it piles up.
+	guardFactor, guardFor = 2, 1000
+)
+
+// open admits everything, learns the baseline, and watches for a queue.
+type open struct {
+	rate       average // of arrivals in calm windows
+	guardUntil time.Duration
+	silent     bool // calls stopped ending, and no calm window has followed
+
+	// Of the slow windows in a row:
+	slow                   estimate
+	slowWindows, slowCalls int
+	throughput             float64
+}
+
+// start opens the limiter. Calls that would rather wait lose nothing by a slow
+// start, and ten thousand at once could bring a backend down.
+func (a *auto) start(w Window) {
+	a.state, a.limit = &open{}, math.Inf(1)
+	if w.patient {
+		a.limit = slack
+	}
+}
+
+// reopen lifts the limit to guard, or altogether if that is +Inf.
+func (a *auto) reopen(w Window, guard float64) {
+	if w.patient {
+		guard = min(guard, guardFactor*a.safe+slack)
+	}
+	o := &open{rate: average{float64(w.Admitted), w.offered()}, guardUntil: w.End + guardFor*a.baseline.latency()}
+	a.enter(o, guard, CauseRecovered)
+}
+
+func (o *open) judge(a *auto, w Window) {
+	b := &a.baseline
+	switch {
+	case w.Overloads > w.Samples:
+		a.probeAfterTimeouts(min(w.InFlight, max(a.safe, w.throughput()*b.latency().Seconds())), w.throughput())
+		return
+	case w.Samples == 0:
+		return
+	case !b.known():
+		b.estimate, a.safe = estimateOf(w), w.InFlight
+		return
+	case w.Overloads > 0 && a.rule != nil:
+		a.steer(w.Peak)
+		w.Limit = w.Peak
+		a.state.judge(a, w)
+		return
+	}
+
+	e := estimateOf(w)
+	if b.learn(e) {
+		a.capacity = 0
+	}
+	// A queue of the limiter's own calls does not stand if it empties now and then.
+	emptied := (b.coupled() > 0.5 || w.coupling > plainCoupling) && w.trough <= max(1, a.safe/4)
+	if b.slowdown(e) < standing || !e.slowerThan(b.estimate) || emptied {
+		o.calm(a, w)
+		return
+	}
+
+	o.slow, o.throughput = o.slow.extended(e), w.throughput()
+	o.slowWindows, o.slowCalls = o.slowWindows+1, o.slowCalls+w.Samples
+	fewWorkers := b.coupled() * math.Pow(min(1, 4/a.safe), 2)
+	if a.wakeAt == 0 && o.slowWindows >= 2 && float64(o.slowCalls) > standingCalls+coupledStandingCalls*fewWorkers {
+		a.wakeAt = boundary(w.End, gather*b.latency())
+	}
+}
+
+func (o *open) calm(a *auto, w Window) {
+	a.baseline.noteSteady(w)
+	a.baseline.calmWindows++
+	*o = open{rate: o.rate, guardUntil: o.guardUntil}
+	o.rate.add(w.offered(), w.Admitted, 100)
+	a.safe, a.wakeAt = (a.safe+w.InFlight)/2, 0
+	if w.throughput() > a.capacity*(1+sigmas/math.Sqrt(float64(w.Served))) {
+		a.capacity = 0
+	}
+	switch {
+	case w.End > o.guardUntil && !w.patient:
+		a.limit, a.cause = math.Inf(1), CauseRecovered
+	case w.Refused > 0:
+		a.limit, a.cause = guardFactor*a.limit, CauseRoom
+	}
+}
+
+// wake checks by a shallow dip whether the slow windows were a queue.
+func (o *open) wake(a *auto) {
+	a.confirmed = 0
+	a.probe(&probing{kind: doubt, above: o.slow, throughput: o.throughput}, o.slow.inFlight*a.dip(1), CauseLatency)
+}
+
+func (o *open) alarm(a *auto, al alarm) {
+	b := &a.baseline
+	if !b.known() {
+		if al.offered*al.guess.Seconds() < leastLoad {
+			return
+		}
+		b.estimate = estimate{n: 1, log: math.Log(float64(al.guess)), mean: float64(al.guess)}
+	}
+	pile, chance := float64(slowPile), slack+coupledSlack*b.coupled()
+	switch rise := al.offered/o.rate.value - 1/math.Sqrt(float64(al.streak)); {
+	case al.offered*b.latency().Seconds() >= leastLoad && (!b.trusted() || rise > surgeRise):
+		pile = surgePile
+		if rise > plainSurge && b.trusted() {
+			chance = slack
+		}
+	case o.silent || al.inFlight > slowPile*a.safe && al.throughput < silence*al.offered:
+		pile, o.silent = silentPile, true
+	}
+	if al.inFlight > min(pile*a.safe+chance, a.limit-1) {
+		a.probeAfterPileUp(al.throughput)
+	}
+}

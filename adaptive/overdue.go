@@ -1,0 +1,106 @@
+package adaptive
+
+import "time"
+
+const (
+	// overdueFactor baselines is a latency that at most half of healthy calls can
+	// exceed, whatever their distribution, and in practice far fewer do.
+	overdueFactor = 2
+	// promptCredit makes a streak grow only while two calls in three are overdue.
+	promptCredit = 2
+	// alarmStreak is more than chance gives.
+	alarmStreak = 8
+
+	// Before there is a baseline, a call is overdue at coldFactor times the mean of
+	// the first coldSamples to end, or at coldOverdue until one does. Those may be
+	// the fast few of a slow mix, so the streak must be unbroken, at least
+	// coldStreak, and coldRatio times the calls before it.
+	coldFactor, coldSamples = 3, 2
+	coldOverdue             = 10 * time.Second
+	coldStreak, coldRatio   = 24, 4
+
+	// A call is stuck after stuckFactor baselines, and never in under leastStuck.
+	stuckFactor, leastStuck = 50, time.Second
+	// So long with no calls is a rest. It outlasts the pauses of callers who retry.
+	restFactor, leastRest = 100, 5 * time.Second
+)
+
+// A watcher is a Controller that also acts between windows.
+type watcher interface {
+	alarm(alarm) Decision
+	// wake is called at the last Decision's wakeAt.
+	wake() Decision
+	// rest is called while there have long been no calls.
+	rest(now time.Duration, patient bool) Decision
+}
+
+// An alarm reports that most calls are overdue. It needs none of them to end, so
+// it is raised when a backend hangs, too.
+type alarm struct {
+	streak   int
+	inFlight float64
+	// Calls a second, arriving and succeeding, since the streak's first was admitted.
+	offered, throughput float64
+	// guess stands in for the baseline if there is none.
+	guess time.Duration
+}
+
+// A streak rises by one for each overdue call, and falls for each that was not.
+// It goes by order of admission: by order of ending, the slow few of a burst
+// would all come together.
+type streak struct {
+	length int
+	last   uint64 // the number of its last call
+	from   totals // at the admission of its first
+}
+
+func (k *streak) add(s *slot, unbroken bool) {
+	prompt := int(min(s.number-k.last-1, uint64(k.length))) // the calls between ended in time
+	if k.length -= promptCredit * prompt; k.length <= 0 || unbroken && prompt > 0 {
+		k.length, k.from = 0, totals{at: s.start, admitted: s.number, served: s.served, refused: s.refused}
+	}
+	k.length, k.last = k.length+1, s.number
+}
+
+// watch notes the calls that have become overdue or stuck, and tells w what it should know.
+func (l *Limiter) watch(w watcher, now totals) {
+	c, f := &l.control, &l.flight
+	if stuck := f.stuck; f.writeOff(l.now-max(stuckFactor*c.usual, leastStuck)) > stuck {
+		l.setLimit("")
+	}
+	if f.count > 0 || now.admitted+now.refused != c.offered {
+		c.offered, c.offeredAt = now.admitted+now.refused, c.tickedAt
+	}
+	if c.tickedAt = l.now; f.count == 0 && l.now-c.offeredAt > max(restFactor*c.usual, leastRest) {
+		l.interrupt(w.rest(l.now, l.config.Queue.Backpressure))
+	}
+	if at := c.decision.wakeAt; at != 0 && l.now >= at {
+		l.interrupt(w.wake())
+	}
+
+	cold, enough := c.decision.Baseline == 0, alarmStreak
+	if n := l.cohort.samples; cold && n > 0 && (n <= coldSamples || c.overdue == coldOverdue) {
+		c.overdue = max(coldFactor*time.Duration(l.cohort.sum)/time.Duration(n), shortestWindow)
+	}
+	last := c.streak.last
+	for ; f.prompt != nil && l.now-f.prompt.start > c.overdue; f.prompt = f.prompt.next {
+		c.streak.add(f.prompt, cold)
+	}
+	if cold {
+		enough = max(coldStreak, coldRatio*int(min(c.streak.from.admitted, ceiling/coldRatio)))
+	}
+	if c.streak.last != last && c.streak.length >= enough {
+		offered, throughput := now.rates(c.streak.from)
+		l.interrupt(w.alarm(alarm{c.streak.length, float64(f.active()), offered, throughput, c.overdue / coldFactor}))
+	}
+}
+
+// interrupt applies a decision made during a window. If the limit changes, the
+// window's cohort can no longer speak for it.
+func (l *Limiter) interrupt(d Decision) {
+	changed := d.Limit != l.control.decision.Limit
+	if l.adopt(d); changed {
+		l.setLimit(d.Cause)
+		l.openWindow()
+	}
+}

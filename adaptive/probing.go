@@ -1,0 +1,197 @@
+package adaptive
+
+import (
+	"math"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+const (
+	// drainTo is the share of throughput × baseline that a pile-up is cut to:
+	// by Little's law, just under what keeps the backend full.
+	drainTo = 0.9
+	// drainSamples is enough calls to say how fast a pile-up drains.
+	drainSamples = 8
+	// Each step down keeps this share of the calls in flight, or the steeper one
+	// once two steps have shown that the baseline was far too high.
+	step, steepStep = 0.65, 0.55
+	// A level is measured until its standard error is one part in resolution of
+	// the rise that is to be explained, or finestError.
+	resolution, finestError = 4, 0.07
+	// raiseSamples must agree before the baseline rises. By then the rest of a
+	// fleet has cut too, and a shared queue would be falling.
+	raiseSamples = 40
+	// routineMemory is how many routine probes the baseline averages over.
+	routineMemory = 8
+	// mostJump bounds the limit after a probe, as a multiple of the probe's. The
+	// throughput of a few calls can be far too high.
+	mostJump = 2
+)
+
+// A probeKind is why a probe began.
+type probeKind uint8
+
+const (
+	pileUp  probeKind = iota // calls piled up or timed out, or cuts did not help
+	doubt                    // calls were slow, but nothing was being refused
+	routine                  // it was time
+)
+
+// probing steps the limit down until latency is explained: either it is back at
+// the baseline, or it has stopped falling and is the new baseline.
+type probing struct {
+	kind probeKind
+	// here is the latency at this step, and above that at the one before.
+	here, above estimate
+	// throughput is what the backend managed while it was full.
+	throughput float64
+	// resume is the limit to go back to after a routine probe, which may raise
+	// the baseline only if mayRaise.
+	resume   float64
+	mayRaise bool
+	// blind means that timeouts have hidden what the backend can do.
+	blind bool
+
+	// Of a pile-up, from when its calls began to end until one more is admitted:
+	draining bool
+	drained  int
+	drainFor time.Duration
+}
+
+func (a *auto) probe(p *probing, limit float64, cause weir.Cause) {
+	a.enter(p, max(limit, min(a.limit, 1)), cause)
+}
+
+func (a *auto) probeAfterPileUp(throughput float64) {
+	a.confirmed = 0
+	a.probe(&probing{throughput: throughput, draining: true}, drainTo*throughput*a.baseline.latency().Seconds(), CauseOverdue)
+}
+
+func (a *auto) probeAfterTimeouts(inFlight, throughput float64) {
+	a.confirmed = 0
+	a.probe(&probing{throughput: throughput, blind: true}, inFlight/2, CauseOverload)
+}
+
+// dip is the share of the calls in flight to keep, so that a queue at the given
+// slowdown would empty by a margin that cohorts like the last can show.
+func (a *auto) dip(slowdown float64) float64 {
+	return max(math.Exp(-2*tolerance-suddenSigmas*a.baseline.error(a.baseline.lastSize))/slowdown, step)
+}
+
+func (*probing) wake(*auto) {}
+
+func (p *probing) judge(a *auto, w Window) {
+	if p.draining = p.draining && w.Admitted == 0; p.draining {
+		p.drain(a, w)
+		return
+	}
+	if timedOut(w) { // abandoned work may still be running, so nothing is learned
+		p.above, p.blind = estimate{}, true
+		p.stepDown(a, w.Limit/2, CauseOverload)
+		return
+	}
+	if w.Samples == 0 {
+		return
+	}
+	b, first := &a.baseline, p.above.n == 0
+	p.here = p.here.extended(estimateOf(w))
+	rise := math.Ln2
+	if !first {
+		rise = math.Abs(p.above.log - b.log)
+	}
+	if !(first && p.kind == routine) && b.error(p.here.n) > max(min(rise, math.Ln2)/resolution, finestError) {
+		return
+	}
+
+	before, excess := b.mean, p.here.log-b.log
+	lower := b.slowerThan(p.here)
+	higher := excess > sigmas*b.noise(p.here) && (b.slowdown(p.here) > a.aim(w.Limit) || !first && excess > rise/2)
+	switch {
+	case b.trusted() && !lower && !higher:
+		p.confirm(a)
+	case higher && first && p.kind == routine && !p.mayRaise: // the queue is a fleet's, and the rest did not dip
+		a.confirmed++
+	case w.Limit <= 1 && (lower || !b.trusted()): // there is no lower step
+		b.replace(p.here)
+		a.confirmed = 0
+	case !p.above.agrees(p.here):
+		p.fall(a, w, lower && !first)
+		return
+	case !p.provenFlat(b, w.Limit):
+		if p.above.inFlight < math.E*p.here.inFlight && w.Limit > 1 {
+			p.above = p.above.merged(p.here)
+			p.stepDown(a, step*min(w.Limit, w.InFlight), CauseProbe)
+		}
+		return
+	default:
+		b.replace(p.above.merged(p.here))
+		a.confirmed, a.capacity = 0, 0
+		if p.kind == doubt {
+			a.safe = p.above.inFlight
+			a.reopen(w, math.Inf(1))
+			return
+		}
+	}
+	p.finish(a, w, b.mean/before)
+}
+
+// drain follows the throughput of a pile-up, which shows what the backend can do.
+func (p *probing) drain(a *auto, w Window) {
+	if p.drained += w.Served; p.drained > 0 {
+		p.drainFor += w.Length
+	}
+	if p.drained >= drainSamples {
+		p.throughput = max(p.throughput, float64(p.drained)/p.drainFor.Seconds())
+		a.limit = max(a.limit, drainTo*p.throughput*a.baseline.latency().Seconds())
+	}
+}
+
+// confirm averages in a measurement that agrees with the baseline. Only a routine
+// probe may push it up, as only then does a whole fleet dip.
+func (p *probing) confirm(a *auto) {
+	a.confirmed++
+	switch b := &a.baseline; {
+	case p.kind == routine:
+		b.estimate = b.weighing(routineMemory * p.here.n).merged(p.here)
+	case p.here.log < b.log:
+		b.estimate = b.weighing(p.here.n).merged(p.here)
+	}
+}
+
+// fall goes on down, because latency is still changing.
+func (p *probing) fall(a *auto, w Window, steep bool) {
+	keep := step
+	if steep {
+		keep = steepStep
+	}
+	if p.above = p.here; p.kind == doubt {
+		p.kind = pileUp
+	}
+	p.stepDown(a, keep*min(w.Limit, w.InFlight), CauseProbe)
+}
+
+func (p *probing) stepDown(a *auto, limit float64, cause weir.Cause) {
+	p.here = estimate{}
+	a.probe(p, limit, cause)
+}
+
+// provenFlat reports whether a queue would surely have shown between the two
+// steps, whose latencies agree.
+func (p *probing) provenFlat(b *baseline, limit float64) bool {
+	unexplained := math.Log(p.above.inFlight/p.here.inFlight) - (p.above.log - p.here.log)
+	return (unexplained > sigmas*p.above.noise(p.here) || limit <= 1) &&
+		(p.above.n+p.here.n >= raiseSamples || p.here.log < b.log)
+}
+
+// finish hands over to steering, now that the baseline has changed by a factor.
+func (p *probing) finish(a *auto, w Window, change float64) {
+	limit := p.resume * change
+	if p.kind != routine {
+		full := p.throughput * a.baseline.latency().Seconds()
+		limit = clamp(full*a.aim(full), w.Limit, mostJump*w.Limit*max(change, 1))
+	}
+	if s := a.steer(limit); p.blind {
+		s.roomy = len(boosts)
+	}
+}

@@ -1,0 +1,182 @@
+package adaptive
+
+import (
+	"math"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+const (
+	// The slowdown to aim for is a queue just long enough that no worker idles.
+	// A heavy tail needs a longer one, and so does a backend with few workers. The
+	// part that shrinks with the limit also evens out the members of a fleet.
+	aimQueue, aimSkew    = 0.12, 0.05
+	aimSmall, aimCoupled = 0.15, 0.45
+	// A window with this standard error moves the limit halfway.
+	halfGainError = 0.1
+	// nudge is added each round, so that no member of a fleet is starved for good.
+	nudge = 0.05
+	// leastLimit lets a fleet have more members than its backend has workers.
+	leastLimit = 0.2
+	// safeJump is how fast the limit returns to a level that lately met no queue.
+	safeJump = 4
+
+	// Cuts have not helped once the limit is down to squeezed times its recent
+	// best and latency is still high. Unless it is also clearly above the aim,
+	// that may be a fleet's queue, and only a routine probe can tell.
+	squeezed, clearly = 0.7, 0.15
+
+	// Routine probes cost about probeCost of throughput, and come at least every
+	// longestPeriod baselines: sooner after the baseline has changed.
+	probeCost, longestPeriod = 0.004, 256
+
+	// The load fits if it would fill less than fitsBelow of the limit, or if
+	// almost nothing is refused, over at least fitsCalls calls.
+	fitsBelow, fitsCalls = 0.55, 60
+)
+
+// boosts multiply the limit after one, two, three... windows with no queue.
+var boosts = [...]float64{1, 1.25, 1.5, 1.75}
+
+// steering holds latency a little above the baseline.
+type steering struct {
+	recent estimate
+	best   float64 // follows the limit up, but not down
+	roomy  int     // windows in a row with no queue
+	held   bool    // the limit has been squeezed, and waits for a routine probe
+
+	// Since the load was last compared with the limit:
+	offered, refused int
+	length           time.Duration
+}
+
+func (a *auto) steer(limit float64) *steering {
+	s := &steering{best: limit}
+	a.enter(s, max(limit, leastLimit), CauseRoom)
+	return s
+}
+
+// aim is the slowdown to hold at the given limit.
+func (a *auto) aim(limit float64) float64 {
+	b := &a.baseline
+	small := aimSmall + (aimCoupled-aimSmall)*b.coupled()
+	return 1 + aimQueue + aimSkew*math.Sqrt(b.skew()-1) + small/math.Sqrt(max(limit, 1))
+}
+
+func (s *steering) judge(a *auto, w Window) {
+	if timedOut(w) {
+		a.safe = max(a.safe, w.InFlight)
+		a.probeAfterTimeouts(min(w.Limit, w.Peak), 0)
+		return
+	}
+	if w.Samples == 0 {
+		return
+	}
+	b, e := &a.baseline, estimateOf(w)
+	if s.recent = s.recent.weighing(max(e.n, b.samplesFor(finestError))).extended(e); s.recent != e {
+		b.noteSteady(w)
+	}
+	if s.fits(a, w) {
+		a.safe = w.InFlight
+		a.reopen(w, guardFactor*max(s.best, w.Limit)+slack+coupledSlack*b.coupled())
+		return
+	}
+	if b.log-s.recent.log > suddenSigmas*b.noise(s.recent)+tolerance {
+		b.estimate, a.confirmed, a.wakeAt = s.recent, 0, 0
+	}
+
+	limit, cause := s.next(a, w, e)
+	if w.Refused == 0 { // a limit that goes unused has no reason to grow
+		limit, s.best = min(limit, w.Limit), min(s.best, max(w.Peak+1, 0.9*s.best))
+	}
+	s.best += max(limit-s.best, 0) / 8
+	if a.wakeAt == 0 {
+		s.schedule(a, w)
+	}
+
+	aim, slowdown := a.aim(w.Limit), b.slowdown(s.recent)
+	if (limit < squeezed*s.best || limit <= leastLimit) && slowdown > aim && s.recent.log-b.log > sigmas*b.noise(s.recent) &&
+		(a.rule == nil || w.Limit < squeezed*s.best) {
+		if slowdown > aim*(1+clearly+suddenSigmas*b.error(e.n)) {
+			a.probe(&probing{above: s.recent, throughput: w.throughput()}, min(limit/aim, step*w.InFlight), CauseLatency)
+			return
+		}
+		s.held, limit = true, max(limit, min(w.Limit, squeezed*s.best))
+	}
+	a.limit, a.cause = max(limit, leastLimit), cause
+}
+
+// next returns the limit for the round after w, whose latency was e.
+func (s *steering) next(a *auto, w Window, e estimate) (float64, weir.Cause) {
+	b := &a.baseline
+	aim, slowdown := a.aim(w.Limit), b.slowdown(e)
+	if slowdown < aim && b.slowdown(s.recent)-1 < (aim-1)/3 {
+		s.roomy++
+	} else {
+		s.roomy = 0
+		a.capacity += (w.throughput() - a.capacity) / 4
+	}
+
+	limit, cause := w.Limit, CauseRoom
+	if slowdown > aim {
+		limit, cause = min(limit, w.Peak), CauseLatency // cut what is really admitted
+	}
+	if a.rule != nil {
+		limit, cause = a.rule(Round{Limit: limit, Slowdown: max(slowdown, 1), Overloads: w.Overloads})
+		limit = max(limit, 1)
+	} else {
+		// A noisy window moves the limit less, unless it is far off.
+		off, err := math.Log(aim/slowdown), b.error(e.n)
+		gain := max(1/(1+err*err/(halfGainError*halfGainError)), 1-suddenSigmas*err/math.Abs(off))
+		limit = limit*math.Exp(gain*off) + gain*nudge
+		if s.roomy > 0 {
+			limit *= boosts[min(s.roomy, len(boosts))-1]
+		}
+	}
+
+	switch {
+	case cause != CauseRoom:
+		a.safe = min(a.safe, limit)
+	case s.roomy > 0:
+		limit = max(limit, min(safeJump*w.Limit, a.safe))
+	}
+	return limit, cause
+}
+
+// fits reports whether the load would need no limit.
+func (s *steering) fits(a *auto, w Window) bool {
+	s.offered, s.refused, s.length = s.offered+w.Admitted+w.Refused, s.refused+w.Refused, s.length+w.Length
+	if float64(s.offered) < max(fitsCalls, 4*w.InFlight) {
+		return false
+	}
+	b := &a.baseline
+	load := float64(s.offered) * float64(b.latency()) / float64(s.length)
+	unpressed := float64(s.refused) < 0.1*float64(s.offered)/w.Limit
+	s.offered, s.refused, s.length = 0, 0, 0
+	if b.coupled() > 0.5 { // refusals may be chance bunches, or the backend would be full
+		return unpressed || load < fitsBelow*w.Limit
+	}
+	// In a fleet, one member's load fits when the others have made room for it.
+	return (unpressed || load < fitsBelow*w.Limit/2) && b.slowdown(s.recent)-1 < (a.aim(w.Limit)-1)/2
+}
+
+func (s *steering) schedule(a *auto, w Window) {
+	aim := a.aim(w.Limit)
+	cost := scale(w.Length, max(1-s.depth(a)*aim, tolerance))
+	period := min(scale(cost, 1/probeCost), longestPeriod*a.baseline.latency()>>max(2-a.confirmed, 0))
+	a.wakeAt = boundary(w.End+period/3, period)
+}
+
+// depth is the share of the limit that a routine probe keeps.
+func (s *steering) depth(a *auto) float64 {
+	if a.confirmed < 2 {
+		return step
+	}
+	return a.dip(max(a.aim(a.limit), a.baseline.slowdown(s.recent)))
+}
+
+func (s *steering) wake(a *auto) {
+	p := &probing{kind: routine, resume: a.limit, mayRaise: s.held && a.confirmed >= 2}
+	a.enter(p, max(min(a.limit, 1.2*s.recent.inFlight)*s.depth(a), leastLimit), CauseProbe)
+}
