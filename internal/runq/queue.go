@@ -47,5 +47,7 @@ func (q *queue) crowded(length int, now, gap time.Duration) bool {
 		gap = min(gap, maxStall)
 		q.stall, q.stallEnds = max(q.stall, gap), max(q.stallEnds, now+stallMemory*gap)
 	}
-	return q.cost > cheap && length > crowd+int(q.stall/q.cost)
+	// Leaving the first calls alone also gives a limiter that starts under overload
+	// a baseline with no queue in it.
+	return q.timed == costMemory && q.cost > cheap && length > crowd+int(q.stall/q.cost)
 }

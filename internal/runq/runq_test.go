@@ -24,7 +24,7 @@ func TestCrowding(t *testing.T) {
 		"a lull is no stall":      {{20 * ms, 0, false}, {ms, 13, true}},
 		"a flood after long rest": {{time.Hour, 1000, true}},
 	} {
-		q, now := queue{cost: ms}, time.Duration(0)
+		q, now := queue{cost: ms, timed: costMemory}, time.Duration(0)
 		for i, l := range looks {
 			now += l.gap
 			assert.Equal(t, l.crowded, q.crowded(l.length, now, l.gap), "%s, look %d", name, i)
@@ -34,7 +34,9 @@ func TestCrowding(t *testing.T) {
 
 func TestCheapHandlersAreLeftAlone(t *testing.T) {
 	var q queue
-	for range 100 {
+	q.took(time.Second)
+	assert.False(t, q.crowded(1000, 0, 0), "too few calls have been timed")
+	for range 300 {
 		q.took(10 * time.Microsecond)
 	}
 	q.took(time.Second)
