@@ -12,8 +12,7 @@ import (
 
 // A meter is the arithmetic of one kind of limit. It has no lock or clock, its
 // time never runs backwards, and its zero value has admitted nothing.
-type meter[M any] interface {
-	*M
+type meter interface {
 	// advance lets time pass.
 	advance(p *plan, from, to time.Duration)
 	// take charges cost if there is room for it.
@@ -28,9 +27,17 @@ type meter[M any] interface {
 	used() float64
 }
 
+var _ = []meter{(*bucket)(nil), (*count)(nil), (*log)(nil)}
+
+// meterOf lets a gate hold its meter inline.
+type meterOf[M any] interface {
+	*M
+	meter
+}
+
 // A gate makes a meter into a weir.Gate. There may be one for each of a million
 // keys, so what few of them need is behind ledger.annex.
-type gate[M any, P meter[M]] struct {
+type gate[M any, P meterOf[M]] struct {
 	plan atomic.Pointer[plan]
 
 	// The gate is itself the slot of one permit at a time, which is several times
@@ -107,7 +114,7 @@ func (g *gate[M, P]) issue(at time.Duration, cost int64) weir.Permit {
 	return weir.NewPermit(tickets.Issue(charge{g, at, cost}))
 }
 
-type ownSlot[M any, P meter[M]] gate[M, P]
+type ownSlot[M any, P meterOf[M]] gate[M, P]
 
 func (s *ownSlot[M, P]) Release(generation uint64, o weir.Outcome) {
 	g, turn, cost := (*gate[M, P])(s), s.turn.Load(), generation%(1<<turnCostBits)

@@ -237,7 +237,7 @@ func TestStatsFollowTheLoad(t *testing.T) {
 	}
 	hold(t, g, 1)
 	hold(t, g, 1).Done(weir.Failure)
-	refusal(t, g, weir.Request{Cost: 10, Priority: weir.High})
+	require.Equal(t, weir.OverRate, refusal(t, g, weir.Request{Cost: 10, Priority: weir.High}).Reason())
 	s := g.Stats()
 	require.Equal(t, 1, s.InFlight)
 	require.EqualValues(t, 1, s.Completed[weir.Failure])

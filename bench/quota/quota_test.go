@@ -118,6 +118,39 @@ func BenchmarkFleet(b *testing.B) {
 	}
 }
 
+// BenchmarkOutage offers twice the quota to ten new nodes, and reports the share of
+// the quota admitted in each phase and the longest call.
+func BenchmarkOutage(b *testing.B) {
+	const quota, span = 1000, 3 * time.Second
+	for _, c := range []contender{leased, exact} {
+		b.Run(c.name, func(b *testing.B) {
+			server := redistest.Start(b)
+			var mu sync.Mutex
+			var longest time.Duration
+			fleet := make([]node, 10)
+			for i := range fleet {
+				decide := c.join(b, server.Client(), quota)
+				fleet[i] = func(key string) bool {
+					start := time.Now()
+					admitted := decide(key)
+					mu.Lock()
+					defer mu.Unlock()
+					longest = max(longest, time.Since(start))
+					return admitted
+				}
+			}
+			for _, phase := range []struct {
+				name  string
+				begin func()
+			}{{"1-start", func() {}}, {"2-frozen", server.Freeze}, {"3-restarted", server.Restart}} {
+				phase.begin()
+				b.ReportMetric(100*float64(offer(fleet, 2*quota, span))/span.Seconds()/quota, "%"+phase.name)
+			}
+			b.ReportMetric(longest.Seconds()*1000, "longest-ms")
+		})
+	}
+}
+
 func offer(fleet []node, perSecond float64, span time.Duration) int64 {
 	var admitted atomic.Int64
 	var calls sync.WaitGroup

@@ -16,7 +16,6 @@ import (
 
 func Example() {
 	client := redis.NewClient(&redis.Options{Addr: "localhost:6379"})
-	defer client.Close()
 
 	quota, err := redisquota.New(client, redisquota.Config{Name: "api", Rate: 1000})
 	if err != nil {
@@ -33,7 +32,6 @@ func Example() {
 func ExampleStock() {
 	ctx := context.Background()
 	client := redis.NewClient(&redis.Options{Addr: "localhost:6379"})
-	defer client.Close()
 	charge := func() error { return errors.New("declined") }
 
 	seats, err := redisquota.NewStock(client, redisquota.StockConfig{Name: "concert"})

@@ -44,12 +44,13 @@ func drain(g weir.Gate, key string) (n int) {
 	return n
 }
 
-func requireRefusal(t *testing.T, want weir.Reason, err error) *weir.Rejection {
+// requireRefusal returns the retry delay.
+func requireRefusal(t *testing.T, want weir.Reason, err error) time.Duration {
 	t.Helper()
 	var rejection *weir.Rejection
 	require.ErrorAs(t, err, &rejection)
 	require.Equal(t, want, rejection.Reason())
-	return rejection
+	return rejection.RetryAfter()
 }
 
 func eventually(t *testing.T, what string, holds func() bool) {

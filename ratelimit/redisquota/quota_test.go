@@ -34,9 +34,9 @@ func TestNodesDrawOnOneBurst(t *testing.T) {
 		c := redisquota.Config{Rate: hourly, Burst: 20, Exact: exact, Timeout: patience}
 		a, b := newQuota(t, server.Client(), c), newQuota(t, server.Client(), c)
 		require.NoError(t, call(a, weir.Request{Cost: 12}))
-		require.Zero(t, requireRefusal(t, weir.OverQuota, call(b, weir.Request{Cost: 21})).RetryAfter())
+		require.Zero(t, requireRefusal(t, weir.OverQuota, call(b, weir.Request{Cost: 21})))
 		require.Equal(t, 8, drain(b, ""))
-		retry := requireRefusal(t, weir.OverQuota, call(a, weir.Request{Cost: 2})).RetryAfter()
+		retry := requireRefusal(t, weir.OverQuota, call(a, weir.Request{Cost: 2}))
 		require.InDelta(t, 2, retry.Hours(), 0.02)
 
 		s := b.Stats()
@@ -141,6 +141,16 @@ func TestKeysHaveTheirOwnQuotasOnACluster(t *testing.T) {
 	stock := newStock(t, cluster.Client(), redisquota.StockConfig{})
 	require.NoError(t, stock.Open(t.Context(), 5))
 	require.Equal(t, 5, drain(stock, ""))
+}
+
+func TestAQuietKeyIsAsExactAcrossNodesAsOnOne(t *testing.T) {
+	t.Parallel()
+	server, spread := redistest.Start(t), load{}
+	for range 10 {
+		spread[newQuota(t, server.Client(), redisquota.Config{Rate: 20, Timeout: patience})] = 4
+	}
+	spread.offer(500 * time.Millisecond)
+	spread.settle(t, "twice the quota", func(_ load, total float64) bool { return near(total, 20, 0.2) })
 }
 
 func TestACallThatCannotWaitGoesOnCredit(t *testing.T) {
