@@ -50,7 +50,8 @@ func (e estimate) extended(next estimate) estimate {
 
 // noise is the standard error of the difference between e and o.
 func (e estimate) noise(o estimate) float64 {
-	return math.Sqrt(e.merged(o).variance * (1/e.n + 1/o.n))
+	both := e.merged(o).variance // a few calls can look more alike than they are
+	return math.Sqrt(max(e.variance, both)/e.n + max(o.variance, both)/o.n)
 }
 
 func (e estimate) slowerThan(o estimate) bool { return e.log-o.log > sigmas*e.noise(o)+tolerance }

@@ -30,6 +30,7 @@ type flight struct {
 	admitted uint64
 	// ends less starts, of all calls so far. With count it gives busy.
 	net            time.Duration
+	lastEnd        time.Duration
 	oldest, newest *slot
 	spare          *slot
 	spares         int
@@ -77,7 +78,7 @@ func (f *flight) add(l *Limiter, now time.Duration) *slot {
 
 func (f *flight) remove(s *slot, now time.Duration) {
 	f.count--
-	f.net += now
+	f.net, f.lastEnd = f.net+now, now
 	if s.number <= f.lastStuck {
 		f.stuck--
 	}

@@ -26,8 +26,6 @@ const (
 	// calls. At one worker and 80% load, hundreds in a row are slow by chance.
 	standing                            = 1.6
 	standingCalls, coupledStandingCalls = 16, 600
-	// plainCoupling is a correlation that a single window can be believed about.
-	plainCoupling = 0.8
 	// gather is the baselines between the times at which such a queue is probed.
 	gather = 8
 
@@ -88,9 +86,7 @@ func (o *open) judge(a *auto, w Window) {
 	if b.learn(e) {
 		a.capacity = 0
 	}
-	// A queue of the limiter's own calls does not stand if it empties now and then.
-	emptied := (b.coupled() > 0.5 || w.coupling > plainCoupling) && w.trough <= max(1, a.safe/4)
-	if b.slowdown(e) < standing || !e.slowerThan(b.estimate) || emptied {
+	if b.slowdown(e) < standing || !e.slowerThan(b.estimate) || a.emptied(w) {
 		o.calm(a, w)
 		return
 	}
@@ -101,6 +97,13 @@ func (o *open) judge(a *auto, w Window) {
 	if a.wakeAt == 0 && o.slowWindows >= 2 && float64(o.slowCalls) > standingCalls+coupledStandingCalls*fewWorkers {
 		a.wakeAt = boundary(w.End, gather*b.latency())
 	}
+}
+
+// emptied reports whether w's queue was of the limiter's own calls, and went away.
+// Calls that come in bunches find far more in flight than there are on average.
+func (a *auto) emptied(w Window) bool {
+	bunched := w.InFlight-1 > 2*w.throughput()*w.Mean.Seconds()
+	return w.trough <= max(1, a.safe/4) && (bunched || a.baseline.coupled() > 0.5)
 }
 
 func (o *open) calm(a *auto, w Window) {

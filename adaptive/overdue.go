@@ -68,10 +68,10 @@ func (l *Limiter) watch(w watcher, now totals) {
 	if stuck := f.stuck; f.writeOff(l.now-max(stuckFactor*c.usual, leastStuck)) > stuck {
 		l.setLimit("")
 	}
-	if f.count > 0 || now.admitted+now.refused != c.offered {
+	if now.admitted+now.refused != c.offered {
 		c.offered, c.offeredAt = now.admitted+now.refused, c.tickedAt
 	}
-	if c.tickedAt = l.now; f.count == 0 && l.now-c.offeredAt > max(restFactor*c.usual, leastRest) {
+	if c.tickedAt = l.now; f.count == 0 && l.now-c.offeredAt > max(restFactor*c.usual, leastRest) && l.now-l.flight.lastEnd > leastRest {
 		l.interrupt(w.rest(l.now, l.config.Queue.Backpressure))
 	}
 	if at := c.decision.wakeAt; at != 0 && l.now >= at {
@@ -89,7 +89,8 @@ func (l *Limiter) watch(w watcher, now totals) {
 	if cold {
 		enough = max(coldStreak, coldRatio*int(min(c.streak.from.admitted, ceiling/coldRatio)))
 	}
-	if c.streak.last != last && c.streak.length >= enough {
+	arriving := l.now-c.offeredAt < c.overdue/2 // a bunch that has stopped coming drains by itself
+	if c.streak.last != last && c.streak.length >= enough && arriving {
 		offered, throughput := now.rates(c.streak.from)
 		l.interrupt(w.alarm(alarm{c.streak.length, float64(f.active()), offered, throughput, c.overdue / coldFactor}))
 	}

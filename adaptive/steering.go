@@ -157,8 +157,8 @@ func (s *steering) fits(a *auto, w Window) bool {
 	if b.coupled() > 0.5 { // refusals may be chance bunches, or the backend would be full
 		return unpressed || load < fitsBelow*w.Limit
 	}
-	// In a fleet, one member's load fits when the others have made room for it.
-	return (unpressed || load < fitsBelow*w.Limit/2) && b.slowdown(s.recent)-1 < (a.aim(w.Limit)-1)/2
+	// A member of a fleet may be unpressed only because the others make room for it.
+	return load < fitsBelow*min(w.Limit, w.InFlight)/2 || unpressed && b.slowdown(s.recent)-1 < (a.aim(w.Limit)-1)/2
 }
 
 func (s *steering) schedule(a *auto, w Window) {
