@@ -66,7 +66,8 @@ func share(p plan, c weir.Clock) *plan {
 	} else if !reflect.ValueOf(c).Comparable() {
 		return new(p)
 	}
-	place := &recentPlans[maphash.Comparable(planSeed, [2]float64{p.rate, float64(p.size)})%uint64(len(recentPlans))]
+	key := [...]float64{p.rate, float64(p.size), float64(p.maxWait), float64(p.window)}
+	place := &recentPlans[maphash.Comparable(planSeed, key)%uint64(len(recentPlans))]
 	shared := place.Load()
 	if shared == nil || *shared != p {
 		shared = new(p)
