@@ -39,7 +39,7 @@ type Window struct {
 	Limit float64
 
 	// Admitted, Refused and Served count the window's admissions, refusals and
-	// successes. A call that has to wait counts as refused, and again when admitted.
+	// successes. A call that had to wait counts as refused, even if it was admitted.
 	Admitted, Refused, Served int
 
 	// InFlight is the mean number in flight as the cohort's calls were admitted,

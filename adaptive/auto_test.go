@@ -114,3 +114,15 @@ func TestAutoOnRandomScenarios(t *testing.T) {
 	}
 	assert.Less(t, loss, 0.07)
 }
+
+func TestAutoKeepsOneOrTwoCoresBusy(t *testing.T) {
+	for cores := 1; cores <= 2; cores++ {
+		b, capacity := pool(cores, 20*ms, 0.05), 50*float64(cores)
+		s := story(phase(2*time.Second, capacity/2, b), phase(time.Minute, 2*capacity, b), phase(10*time.Second, capacity/2, b))
+		s.Tiers = []sim.Tier{{Sharing: true}}
+		r := play(t, adaptive.Config{}, s)
+		assert.Greater(t, r.mean(2, 62, served), 0.9*capacity, "%d cores", cores)
+		assert.Less(t, r.P99, 25*20*ms, "%d cores", cores)
+		assert.Zero(t, r.mean(64, 72, refused), "%d cores", cores)
+	}
+}

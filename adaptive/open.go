@@ -141,7 +141,7 @@ func (o *open) alarm(a *auto, al alarm) {
 	switch rise := al.offered/o.rate.value - 1/math.Sqrt(float64(al.streak)); {
 	case al.offered*b.latency().Seconds() >= leastLoad && (!b.trusted() || rise > surgeRise):
 		pile = surgePile
-		if rise > plainSurge && b.trusted() {
+		if rise > plainSurge && o.rate.n > leastCohort {
 			chance = slack
 		}
 	case o.silent || al.inFlight > slowPile*a.safe && al.throughput < silence*al.offered:

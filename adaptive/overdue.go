@@ -22,7 +22,7 @@ const (
 	// A call is stuck after stuckFactor baselines, and never in under leastStuck.
 	stuckFactor, leastStuck = 50, time.Second
 	// So long with no calls is a rest. It outlasts the pauses of callers who retry.
-	restFactor, leastRest = 100, 5 * time.Second
+	restFactor, leastRest = 10, 5 * time.Second
 )
 
 // A watcher is a Controller that also acts between windows.

@@ -191,7 +191,9 @@ func (p *probing) finish(a *auto, w Window, change float64) {
 		full := p.throughput * a.baseline.latency().Seconds()
 		limit = clamp(full*a.aim(full), w.Limit, mostJump*w.Limit*max(change, 1))
 	}
-	if s := a.steer(limit); p.blind {
-		s.roomy = len(boosts)
+	if p.blind { // only half, so that if timeouts come back the next try is lower
+		a.steer(max(limit, a.safe/2)).roomy = len(boosts)
+	} else {
+		a.steer(limit)
 	}
 }

@@ -32,7 +32,7 @@ type queue struct {
 	lines    [weir.NumPriorities]list.List // by rank, oldest first
 	formedAt time.Duration                 // when it last stopped being empty
 	waits    latency.Sketch
-	// turnedAway counts the calls that found no room, whatever became of them,
+	// turnedAway counts the calls that found no room, as they get their answer,
 	// except ordinary ones refused outright, which are counted without the lock.
 	turnedAway uint64
 }
@@ -47,6 +47,7 @@ func (q *queue) push(w *waiter) {
 
 func (q *queue) remove(w *waiter) {
 	q.len--
+	q.turnedAway++
 	q.lines[w.request.Priority.Rank()].Remove(w.place)
 	w.place = nil
 }
@@ -97,7 +98,6 @@ func (l *Limiter) standing() bool {
 func (l *Limiter) refuseOrEnqueue(ctx context.Context, r weir.Request) (*waiter, error) {
 	size := l.config.Queue.size()
 	if size > 0 && !r.NoWait {
-		l.queue.turnedAway++
 		return l.enqueue(ctx, r, size)
 	}
 	if r.Priority.Rank() != weir.Normal.Rank() {
@@ -119,9 +119,9 @@ func (l *Limiter) enqueue(ctx context.Context, r weir.Request, size int) (*waite
 		longest = math.MaxInt64
 	}
 	if left, ok := clock.Until(ctx, l.clock); ok {
-		// Slots come free at the rate of room in each typical latency.
 		spare := left - l.control.typical
-		if spare <= l.control.typical*time.Duration(l.queue.ahead(rank, standing)+1)/time.Duration(max(l.room, 1)) {
+		if spare <= l.expectedWait(rank, standing) {
+			l.queue.turnedAway++
 			return nil, l.reject(weir.Deadline, r)
 		}
 		if spare < longest {
@@ -131,6 +131,7 @@ func (l *Limiter) enqueue(ctx context.Context, r weir.Request, size int) (*waite
 	if l.queue.len >= size {
 		loser := l.queue.displaced(rank, standing)
 		if loser == nil {
+			l.queue.turnedAway++
 			return nil, l.reject(weir.QueueFull, r)
 		}
 		l.dismiss(loser, weir.QueueFull)
@@ -138,6 +139,15 @@ func (l *Limiter) enqueue(ctx context.Context, r weir.Request, size int) (*waite
 	w := &waiter{ctx: ctx, request: r, since: l.now, longest: longest, expiry: expiry, sleeper: l.clock.NewSleeper()}
 	l.queue.push(w)
 	return w, nil
+}
+
+// expectedWait supposes that all slots come free once in each typical latency.
+// With Backpressure the limit may yet grow many times over, so nothing is supposed.
+func (l *Limiter) expectedWait(rank int, standing bool) time.Duration {
+	if l.config.Queue.Backpressure {
+		return 0
+	}
+	return l.control.typical * time.Duration(l.queue.ahead(rank, standing)+1) / time.Duration(max(l.room, 1))
 }
 
 func (l *Limiter) reject(reason weir.Reason, r weir.Request) error {

@@ -187,3 +187,25 @@ func TestBackpressureRunsABatchJobAtCapacity(t *testing.T) {
 		assert.Greater(t, r.mean(0, 20, served), 0.95*2000)
 	}
 }
+
+func TestBackpressureFindsTheCapacityWhenAllCallsArriveAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, workers := newLimiter(t, adaptive.Config{Queue: adaptive.Queue{Backpressure: true}}), make(chan struct{}, 20)
+		ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
+		defer cancel()
+		start := time.Now()
+		var callers sync.WaitGroup
+		for range 5000 {
+			callers.Go(func() {
+				permit, err := l.Acquire(ctx, weir.Request{})
+				assert.NoError(t, err)
+				workers <- struct{}{}
+				time.Sleep(40 * ms)
+				<-workers
+				permit.Done(weir.Success)
+			})
+		}
+		callers.Wait()
+		assert.Greater(t, 10/time.Since(start).Seconds(), 0.95)
+	})
+}

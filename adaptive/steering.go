@@ -19,6 +19,8 @@ const (
 	nudge = 0.05
 	// leastLimit lets a fleet have more members than its backend has workers.
 	leastLimit = 0.2
+	// leastWaiting calls keep one or two workers over 90% busy at twice their capacity.
+	leastWaiting = 2.3
 	// safeJump is how fast the limit returns to a level that lately met no queue.
 	safeJump = 4
 
@@ -31,9 +33,12 @@ const (
 	// longestPeriod baselines: sooner after the baseline has changed.
 	probeCost, longestPeriod = 0.004, 256
 
-	// The load fits if it would fill less than fitsBelow of the limit, or if
-	// almost nothing is refused, over at least fitsCalls calls.
-	fitsBelow, fitsCalls = 0.55, 60
+	// The load fits if, over fitsCalls calls, the share refused is under
+	// strayRefusals over the limit. A backend with few workers refuses up to
+	// chanceRefusals at 80% load, so there it fits if it would fill less than
+	// fitsBelow of the limit.
+	fitsCalls, fitsBelow          = 60, 0.55
+	strayRefusals, chanceRefusals = 0.1, 0.3
 )
 
 // boosts multiply the limit after one, two, three... windows with no queue.
@@ -66,7 +71,7 @@ func (a *auto) aim(limit float64) float64 {
 
 func (s *steering) judge(a *auto, w Window) {
 	if timedOut(w) {
-		a.safe = max(a.safe, w.InFlight)
+		a.safe = w.InFlight
 		a.probeAfterTimeouts(min(w.Limit, w.Peak), 0)
 		return
 	}
@@ -135,6 +140,9 @@ func (s *steering) next(a *auto, w Window, e estimate) (float64, weir.Cause) {
 		}
 	}
 
+	if b.coupled() > 0.5 && cause == CauseLatency {
+		limit = max(limit, min(w.throughput(), a.capacity)*b.latency().Seconds()+leastWaiting)
+	}
 	switch {
 	case cause != CauseRoom:
 		a.safe = min(a.safe, limit)
@@ -147,18 +155,23 @@ func (s *steering) next(a *auto, w Window, e estimate) (float64, weir.Cause) {
 // fits reports whether the load would need no limit.
 func (s *steering) fits(a *auto, w Window) bool {
 	s.offered, s.refused, s.length = s.offered+w.Admitted+w.Refused, s.refused+w.Refused, s.length+w.Length
-	if float64(s.offered) < max(fitsCalls, 4*w.InFlight) {
-		return false
+	b, n := &a.baseline, float64(s.offered)
+	refused, load := float64(s.refused)/n, n*float64(b.latency())/float64(s.length)
+	enough := n >= max(fitsCalls, 4*w.InFlight)
+	if enough {
+		s.offered, s.refused, s.length = 0, 0, 0
+	} else {
+		load *= 1 + sigmas/math.Sqrt(n)
 	}
-	b := &a.baseline
-	load := float64(s.offered) * float64(b.latency()) / float64(s.length)
-	unpressed := float64(s.refused) < 0.1*float64(s.offered)/w.Limit
-	s.offered, s.refused, s.length = 0, 0, 0
-	if b.coupled() > 0.5 { // refusals may be chance bunches, or the backend would be full
-		return unpressed || load < fitsBelow*w.Limit
+	unpressed := enough && refused*w.Limit < strayRefusals
+	switch {
+	case load < fitsBelow/2*min(w.Limit, w.InFlight): // calls come in bunches
+		return true
+	case b.coupled() > 0.5:
+		return unpressed || refused < chanceRefusals && load < fitsBelow*w.Limit && n >= fitsCalls/4
 	}
 	// A member of a fleet may be unpressed only because the others make room for it.
-	return load < fitsBelow*min(w.Limit, w.InFlight)/2 || unpressed && b.slowdown(s.recent)-1 < (a.aim(w.Limit)-1)/2
+	return unpressed && b.slowdown(s.recent)-1 < (a.aim(w.Limit)-1)/2
 }
 
 func (s *steering) schedule(a *auto, w Window) {

@@ -158,6 +158,9 @@ func (g *Governor) Step(now time.Duration, load float64, pressed bool) weir.Caus
 	g.due = now + g.window/stepsPerWindow
 	if pressed {
 		g.pressedAt = now
+	} else if now-g.pressedAt >= g.window && !math.IsInf(g.cap, 1) {
+		g.cap, g.testing, g.vain = math.Inf(1), false, 0
+		return Recovery
 	}
 	if g.testing && !g.ripe(now, cutSamples) {
 		return ""
@@ -219,10 +222,6 @@ func (g *Governor) steer(now time.Duration) weir.Cause {
 	meanLog := g.trial.MeanLog()
 	if g.testing {
 		g.testing, g.vain, g.meanLog = false, 0, meanLog
-	}
-	if now-g.pressedAt >= g.window {
-		g.cap = math.Inf(1)
-		return Recovery
 	}
 	// Latency grows at most in step with load, so scaling by room is safe.
 	room := 2.0
