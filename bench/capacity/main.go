@@ -1,8 +1,10 @@
 // Command capacity checks weir capacity against loopback servers whose capacity is
-// known. It also overloads each one twofold, without a limiter and with the
-// default, and compares what happens with a simulation of the written scenario.
+// known, and keeps the scenarios that it writes. It can then overload each server
+// twofold, and compare what happens with a simulation of its scenario.
 //
-//	go run ./capacity [pool varied shared]
+//	go run ./capacity measure DIR
+//	go run ./capacity default DIR    # behind the default limiter
+//	go run ./capacity none DIR       # with no limiter
 package main
 
 import (
@@ -14,7 +16,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"slices"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -28,9 +30,9 @@ import (
 )
 
 const (
-	timeout        = 2 * time.Second
-	calm, overload = 4 * time.Second, 20 * time.Second
-	simulations    = 5
+	timeout     = 2 * time.Second
+	calm        = 4 * time.Second
+	simulations = 5
 )
 
 var servers = []server{
@@ -39,17 +41,35 @@ var servers = []server{
 	{name: "shared", workers: 6, mean: 20 * time.Millisecond, sigma: 0.3, sharing: true},
 }
 
+var trials = map[string]func(s server, file string) []figure{
+	"measure": measure,
+	"default": func(s server, file string) []figure { return overload(s, file, scenario.AsWritten, 20*time.Second) },
+	// Nothing is served after the first seconds, and the backlog only grows.
+	"none": func(s server, file string) []figure { return overload(s, file, scenario.NoLimiter, 8*time.Second) },
+}
+
+type figure struct {
+	name              string
+	actual, predicted float64
+}
+
 func main() {
-	rows := make([][][]string, len(servers))
+	if len(os.Args) != 3 || trials[os.Args[1]] == nil {
+		log.Fatal("usage: capacity measure|default|none DIR")
+	}
+	figures := make([][]figure, len(servers))
 	var all sync.WaitGroup
 	for i, s := range servers {
-		if len(os.Args) == 1 || slices.Contains(os.Args, s.name) {
-			all.Go(func() { rows[i] = compare(s) })
-		}
+		all.Go(func() { figures[i] = trials[os.Args[1]](s, filepath.Join(os.Args[2], s.name+".yaml")) })
 	}
 	all.Wait()
-	head := []string{"server", "figure", "real", "weir says", "error"}
-	display.Table(os.Stdout, 2, append([][]string{head}, slices.Concat(rows...)...))
+	rows := [][]string{{"server", "figure", "real", "weir says", "error"}}
+	for i, s := range servers {
+		for _, f := range figures[i] {
+			rows = append(rows, []string{s.name, f.name, display.Count(f.actual), display.Count(f.predicted), fmt.Sprintf("%+.1f%%", 100*(f.predicted/f.actual-1))})
+		}
+	}
+	display.Table(os.Stdout, 2, rows)
 }
 
 func must[T any](value T, err error) T {
@@ -59,48 +79,39 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func compare(s server) [][]string {
-	row := func(figure string, actual, predicted float64) []string {
-		return []string{s.name, figure, display.Count(actual), display.Count(predicted), fmt.Sprintf("%+.1f%%", 100*(predicted/actual-1))}
-	}
-	// The real overloads run meanwhile, each on a server of its own.
-	limiters := []scenario.Limiter{scenario.NoLimiter, scenario.AsWritten}
-	nominal := float64(s.workers) / s.mean.Seconds()
-	phases := []sim.Phase{{Length: calm, Rate: nominal / 2}, {Length: overload, Rate: 2 * nominal}}
-	served := make([]*latency.Sketch, len(limiters))
-	var overloads sync.WaitGroup
-	for i, limiter := range limiters {
-		overloads.Go(func() { served[i] = play(httplimit.Middleware(must(limiter(adaptive.Config{})))(s.start()), phases) })
-	}
+func measure(s server, file string) []figure {
 	backend := s.start()
 	web := httptest.NewServer(backend)
 	r := must(capacity.Measure(context.Background(), capacity.Config{URL: web.URL, MaxRate: 5000, Step: 2 * time.Second, Timeout: timeout}))
 	web.Close()
-	overloads.Wait()
+	if err := os.WriteFile(file, r.Scenario(), 0o600); err != nil {
+		log.Fatal(err)
+	}
+	return []figure{{"limit level (" + string(r.Ending) + "), calls/s", backend.capacity(), r.Limit}}
+}
 
-	f := must(scenario.Parse(r.Scenario()))
-	for i := range phases {
-		phases[i].Backends = f.Phases[0].Backends
+// overload shortens the scenario to its calm phase and its overload.
+func overload(s server, file string, limiter scenario.Limiter, length time.Duration) []figure {
+	f := must(scenario.Load(file))
+	f.Phases = f.Phases[:2]
+	f.Phases[0].Length, f.Phases[1].Length = calm, length
+	served := play(httplimit.Middleware(must(limiter(adaptive.Config{})))(s.start()), f.Phases)
+	var goodput, p99 float64
+	for seed := range uint64(simulations) {
+		result := must(f.Run(limiter, sim.Options{Seed: seed}))
+		goodput, p99 = goodput+float64(result.Served)/simulations, p99+result.P99.Seconds()/simulations
 	}
-	f.Phases = phases
-	rows := [][]string{row("limit level, calls/s", backend.capacity(), r.Limit)}
-	for i, name := range []string{"no limiter", "default"} {
-		var goodput, p99 float64
-		for seed := range uint64(simulations) {
-			result := must(f.Run(limiters[i], sim.Options{Seed: seed}))
-			goodput, p99 = goodput+float64(result.Served)/simulations, p99+result.P99.Seconds()/simulations
-		}
-		seconds := f.Length().Seconds()
-		rows = append(rows,
-			row(name+": goodput, calls/s", float64(served[i].Count())/seconds, goodput/seconds),
-			row(name+": P99, ms", 1000*served[i].Quantile(0.99).Seconds(), 1000*p99))
+	seconds := f.Length().Seconds()
+	return []figure{
+		{"goodput, calls/s", float64(served.Count()) / seconds, goodput / seconds},
+		{"P99, ms", 1000 * served.Quantile(0.99).Seconds(), 1000 * p99},
 	}
-	return rows
 }
 
 // play sends the phases' Poisson traffic, and returns the latencies of the calls served.
 func play(handler http.Handler, phases []sim.Phase) *latency.Sketch {
-	web := httptest.NewServer(handler) // not closed, which would wait for the abandoned work
+	web := httptest.NewServer(handler)
+	defer web.Close()
 	client := &http.Client{Timeout: timeout, Transport: &http.Transport{MaxIdleConnsPerHost: math.MaxInt}}
 	var served latency.Sketch
 	var mu sync.Mutex

@@ -34,7 +34,20 @@ func (s server) start() *backend {
 	return &backend{server: s, slots: make(chan struct{}, s.workers), rng: rand.New(rand.NewPCG(rand.Uint64(), 0))}
 }
 
-func (b *backend) ServeHTTP(http.ResponseWriter, *http.Request) {
+// ServeHTTP lets go of a connection whose caller has left, but does the work anyway.
+func (b *backend) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		b.work()
+	}()
+	select {
+	case <-done:
+	case <-r.Context().Done():
+	}
+}
+
+func (b *backend) work() {
 	b.mu.Lock()
 	work := sim.Class{Mean: b.mean, Sigma: b.sigma}.Draw(b.rng)
 	b.mu.Unlock()

@@ -1,6 +1,5 @@
 version: 1
-about: 10,000 goroutines share a client. With backpressure they wait there, and the backend stays at its best.
-# Waiting makes a call late, so judge this one by goodput and rejections, not by loss.
+about: 10,000 goroutines share a client. With backpressure they wait there, which counts as loss, so read goodput.
 timeout: 1m
 backoff: 2s
 workers: 16
