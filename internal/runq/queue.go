@@ -7,6 +7,10 @@ const (
 	// arrivals at 80% load seldom pass it, and a served call waits for at most
 	// about twice as many others.
 	crowd = 12
+	// For shedMemory after a refusal only shedCrowd is. Otherwise the gate would see
+	// a calm server each time the queue got short, and lift its limit.
+	shedCrowd  = 3
+	shedMemory = 200 * time.Millisecond
 
 	// A stall is a time in which calls were waiting and none started: another
 	// goroutine, the collector or the host had the core. It is from half a time
@@ -28,6 +32,7 @@ const (
 // A queue judges the run queue. It has no lock or clock.
 type queue struct {
 	stall, stallEnds time.Duration
+	shedEnds         time.Duration
 	cost             time.Duration
 	timed            int // the calls in cost
 }
@@ -38,6 +43,9 @@ func (q *queue) took(d time.Duration) {
 	q.cost += (min(d, maxCost) - q.cost) / time.Duration(q.timed)
 }
 
+// refused notes that the gate has lately refused a call.
+func (q *queue) refused(now time.Duration) { q.shedEnds = now + shedMemory }
+
 // crowded judges the length for each core, seen gap after the last call started.
 func (q *queue) crowded(length int, now, gap time.Duration) bool {
 	if now >= q.stallEnds {
@@ -47,7 +55,11 @@ func (q *queue) crowded(length int, now, gap time.Duration) bool {
 		gap = min(gap, maxStall)
 		q.stall, q.stallEnds = max(q.stall, gap), max(q.stallEnds, now+stallMemory*gap)
 	}
+	allowed := crowd
+	if now < q.shedEnds {
+		allowed = shedCrowd
+	}
 	// Leaving the first calls alone also gives a limiter that starts under overload
 	// a baseline with no queue in it.
-	return q.timed == costMemory && q.cost > cheap && length > crowd+int(q.stall/q.cost)
+	return q.timed == costMemory && q.cost > cheap && length > allowed+int(q.stall/q.cost)
 }

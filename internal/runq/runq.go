@@ -26,6 +26,7 @@ type Watch struct {
 	lookedAt  atomic.Int64
 	resumedAt atomic.Int64 // when a call last came back from the queue
 	crowded   atomic.Bool
+	refused   atomic.Bool // since the last look
 
 	mu      sync.Mutex
 	samples [2]metrics.Sample
@@ -54,10 +55,7 @@ func (w *Watch) Begin() Turn {
 	now := time.Since(w.Epoch)
 	turn := Turn{Arrived: now, started: now}
 	if (now-time.Duration(w.lookedAt.Load())).Abs() >= lookEvery && w.mu.TryLock() {
-		metrics.Read(w.samples[:])
-		gap := now - time.Duration(max(w.lookedAt.Swap(int64(now)), w.resumedAt.Load()))
-		perCore := w.samples[0].Value.Uint64() / w.samples[1].Value.Uint64()
-		w.crowded.Store(w.queue.crowded(int(perCore), now, gap))
+		w.look(now)
 		w.mu.Unlock()
 		turn.timed = true
 	}
@@ -69,10 +67,27 @@ func (w *Watch) Begin() Turn {
 	return turn
 }
 
+func (w *Watch) look(now time.Duration) {
+	if w.refused.Swap(false) {
+		w.queue.refused(now)
+	}
+	metrics.Read(w.samples[:])
+	gap := now - time.Duration(max(w.lookedAt.Swap(int64(now)), w.resumedAt.Load()))
+	perCore := w.samples[0].Value.Uint64() / w.samples[1].Value.Uint64()
+	w.crowded.Store(w.queue.crowded(int(perCore), now, gap))
+}
+
 // End notes that a handler has returned.
 func (w *Watch) End(turn Turn) {
 	if turn.timed && w.mu.TryLock() {
 		w.queue.took(time.Since(w.Epoch) - turn.started)
 		w.mu.Unlock()
+	}
+}
+
+// Refused notes that the gate has refused a call.
+func (w *Watch) Refused() {
+	if !w.refused.Load() {
+		w.refused.Store(true)
 	}
 }

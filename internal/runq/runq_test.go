@@ -32,6 +32,13 @@ func TestCrowding(t *testing.T) {
 	}
 }
 
+func TestShortQueueStaysInViewWhileShedding(t *testing.T) {
+	q := queue{cost: time.Millisecond, timed: costMemory}
+	q.refused(0)
+	assert.True(t, q.crowded(5, shedMemory-1, 0))
+	assert.False(t, q.crowded(5, shedMemory, 0))
+}
+
 func TestCheapHandlersAreLeftAlone(t *testing.T) {
 	var q queue
 	q.took(time.Second)

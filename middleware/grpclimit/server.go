@@ -38,6 +38,7 @@ func UnaryServerInterceptor(gate weir.Gate, opts ...Option) grpc.UnaryServerInte
 		handlerCtx := s.Inbound(ctx, call, &request, incoming)
 		permit, err := gate.Acquire(ctx, request)
 		if err != nil {
+			queue.Refused()
 			return nil, s.refuse(call, err)
 		}
 		outcome := weir.Failure

@@ -58,6 +58,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if outer, ok := web.Behind(w).(*writer); ok {
 			outer.permit.Done(weir.Unused) // or the 503 would cut the limit of a Middleware further out
 		}
+		s.queue.Refused()
 		s.refuse(w, r, err)
 		return
 	}
