@@ -169,7 +169,9 @@ func (t *test) findLimit(ctx context.Context) error {
 			}
 		}
 	}
-	r.Limit = r.limit()
+	if r.Limit = r.limit(); r.Limit == 0 {
+		return errors.New("no step served any call once it had settled: try longer steps")
+	}
 	return nil
 }
 

@@ -26,7 +26,7 @@ const kinds = [
   },
   {
     // An unprotected queue would flatten everything else, so it runs off the top.
-    title: "Limit against true capacity, in calls at once", format: count, cuts: true,
+    title: "Calls at once: limit and true capacity", format: count, cuts: true,
     range: [0, Math.max(2.5 * most(values("capacity_in_flight")), 1.3 * quantile(values("limit"), 0.9), 1)],
     lines: [
       { label: "in flight", column: "in_flight", stroke: grey, width: 1 },
