@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 )
 
@@ -107,6 +108,7 @@ func TestLongPollsDoNotCrowdOutOtherCalls(t *testing.T) {
 
 // The means are what these seeds score, with room for harmless changes.
 func TestAutoOnRandomScenarios(t *testing.T) {
+	testkit.LongSimulation(t)
 	const scenarios = 40
 	var loss float64
 	for seed := range uint64(scenarios) {

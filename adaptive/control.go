@@ -59,7 +59,7 @@ func (c *control) dither() int {
 
 // expect sets the time that a call should take.
 func (c *control) expect(usual time.Duration) {
-	c.usual, c.overdue, c.span = usual, overdueFactor*usual, max(usual, shortestWindow)
+	c.usual, c.overdue, c.span = usual, max(overdueFactor*usual, usual+harmless), max(usual, shortestWindow)
 }
 
 // tick does all that depends on the passing of time.

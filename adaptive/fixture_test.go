@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 )
 
@@ -68,6 +69,7 @@ type run struct{ sim.Result }
 
 func play(t *testing.T, c adaptive.Config, s sim.Scenario) run {
 	t.Helper()
+	testkit.LongSimulation(t)
 	result, err := sim.Run(s, func(clock weir.Clock) (weir.Gate, error) {
 		c.Clock = clock
 		return adaptive.New(c)

@@ -76,7 +76,7 @@ func New(c Config) (*Limiter, error) {
 // Acquire admits a call if there is room. Otherwise it refuses, or waits if the
 // limiter has a [Queue]. A call whose context has already ended is not admitted.
 func (l *Limiter) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
-	if stride := l.shut.Load(); stride != 0 && ordinary(r) {
+	if stride := l.shut.Load(); stride != 0 && ordinary(&r) {
 		if l.rejections.Add(weir.AtLimit, weir.Normal)&(stride-1) == 0 {
 			l.poll()
 		}
@@ -91,15 +91,15 @@ func (l *Limiter) Acquire(ctx context.Context, r weir.Request) (weir.Permit, err
 	l.mu.Lock()
 	l.advance(now)
 	room := l.room
-	if l.shares != nil || !ordinary(r) {
-		room = l.roomFor(r)
+	if l.shares != nil || !ordinary(&r) {
+		room = l.roomFor(&r)
 	}
 	if l.flight.active() < room {
-		permit := l.admit(ctx, r)
+		permit := l.admit(ctx, &r)
 		l.mu.Unlock()
 		return permit, nil
 	}
-	w, err := l.refuseOrEnqueue(ctx, r)
+	w, err := l.refuseOrEnqueue(ctx, &r)
 	l.mu.Unlock()
 	if err != nil {
 		return weir.Permit{}, err
@@ -107,9 +107,9 @@ func (l *Limiter) Acquire(ctx context.Context, r weir.Request) (weir.Permit, err
 	return l.wait(w)
 }
 
-func ordinary(r weir.Request) bool { return r.Priority == weir.Normal && r.Tenant == "" }
+func ordinary(r *weir.Request) bool { return r.Priority == weir.Normal && r.Tenant == "" }
 
-func (l *Limiter) admit(ctx context.Context, r weir.Request) weir.Permit {
+func (l *Limiter) admit(ctx context.Context, r *weir.Request) weir.Permit {
 	s := l.flight.add(l, l.now)
 	s.ctx, s.served, s.refused = ctx, l.completed[weir.Success], l.gauges.refused
 	if l.cohort.filling {
@@ -117,7 +117,7 @@ func (l *Limiter) admit(ctx context.Context, r weir.Request) weir.Permit {
 		l.cohort.join(s)
 	}
 	if l.shares != nil {
-		l.shares.admitted(r)
+		l.shares.admitted(r, l.config.TenantWeights)
 	}
 	return weir.NewPermit(s, s.number)
 }

@@ -26,6 +26,8 @@ const (
 	// calls. At one worker and 80% load, hundreds in a row are slow by chance.
 	standing                            = 1.6
 	standingCalls, coupledStandingCalls = 16, 600
+	// A harmless queue that has not grown in so many windows is the normal state.
+	harmlessWindows = 8
 	// gather is the baselines between the times at which such a queue is probed.
 	gather = 8
 
@@ -93,6 +95,12 @@ func (o *open) judge(a *auto, w Window) {
 
 	o.slow, o.throughput = o.slow.extended(e), w.throughput()
 	o.slowWindows, o.slowCalls = o.slowWindows+1, o.slowCalls+w.Samples
+	if w.Mean < b.latency()+harmless && w.Refused == 0 {
+		if o.slowWindows >= harmlessWindows {
+			o.calm(a, w)
+		}
+		return
+	}
 	fewWorkers := b.coupled() * math.Pow(min(1, 4/a.safe), 2)
 	if a.wakeAt == 0 && o.slowWindows >= 2 && float64(o.slowCalls) > standingCalls+coupledStandingCalls*fewWorkers {
 		a.wakeAt = boundary(w.End, gather*b.latency())

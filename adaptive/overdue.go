@@ -6,6 +6,9 @@ const (
 	// overdueFactor baselines is a latency that at most half of healthy calls can
 	// exceed, whatever their distribution, and in practice far fewer do.
 	overdueFactor = 2
+	// A wait under harmless starts no shedding, however quick calls should be. A
+	// scheduler or collector causes as much, and a real overload soon causes more.
+	harmless = 5 * time.Millisecond
 	// promptCredit makes a streak grow only while two calls in three are overdue.
 	promptCredit = 2
 	// alarmStreak is more than chance gives.
@@ -80,7 +83,8 @@ func (l *Limiter) watch(w watcher, now totals) {
 
 	cold, enough := c.decision.Baseline == 0, alarmStreak
 	if n := l.cohort.samples; cold && n > 0 && (n <= coldSamples || c.overdue == coldOverdue) {
-		c.overdue = max(coldFactor*time.Duration(l.cohort.sum)/time.Duration(n), shortestWindow)
+		c.typical = max(time.Duration(l.cohort.sum)/time.Duration(n), 1)
+		c.overdue = max(coldFactor*c.typical, harmless)
 	}
 	last := c.streak.last
 	for ; f.prompt != nil && l.now-f.prompt.start > c.overdue; f.prompt = f.prompt.next {
@@ -92,7 +96,7 @@ func (l *Limiter) watch(w watcher, now totals) {
 	arriving := l.now-c.offeredAt < c.overdue/2 // a bunch that has stopped coming drains by itself
 	if c.streak.last != last && c.streak.length >= enough && arriving {
 		offered, throughput := now.rates(c.streak.from)
-		l.interrupt(w.alarm(alarm{c.streak.length, float64(f.active()), offered, throughput, c.overdue / coldFactor}))
+		l.interrupt(w.alarm(alarm{c.streak.length, float64(f.active()), offered, throughput, c.typical}))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
@@ -22,8 +23,9 @@ type waiter struct {
 	sleeper weir.Sleeper
 	place   *list.Element // nil once it is out
 
-	permit weir.Permit
-	err    error
+	granted atomic.Bool // permit may be read without the lock
+	permit  weir.Permit
+	err     error
 }
 
 // queue knows who is next. Whether there is room is the limiter's business.
@@ -95,7 +97,7 @@ func (l *Limiter) standing() bool {
 }
 
 // refuseOrEnqueue answers a call that has found no room.
-func (l *Limiter) refuseOrEnqueue(ctx context.Context, r weir.Request) (*waiter, error) {
+func (l *Limiter) refuseOrEnqueue(ctx context.Context, r *weir.Request) (*waiter, error) {
 	size := l.config.Queue.size()
 	if size > 0 && !r.NoWait {
 		return l.enqueue(ctx, r, size)
@@ -112,7 +114,7 @@ func (l *Limiter) refuseOrEnqueue(ctx context.Context, r weir.Request) (*waiter,
 	return nil, errAtLimit
 }
 
-func (l *Limiter) enqueue(ctx context.Context, r weir.Request, size int) (*waiter, error) {
+func (l *Limiter) enqueue(ctx context.Context, r *weir.Request, size int) (*waiter, error) {
 	rank, standing := r.Priority.Rank(), l.standing()
 	longest, expiry := l.config.Queue.MaxWait, weir.Stale
 	if longest == 0 {
@@ -136,7 +138,7 @@ func (l *Limiter) enqueue(ctx context.Context, r weir.Request, size int) (*waite
 		}
 		l.dismiss(loser, weir.QueueFull)
 	}
-	w := &waiter{ctx: ctx, request: r, since: l.now, longest: longest, expiry: expiry, sleeper: l.clock.NewSleeper()}
+	w := &waiter{ctx: ctx, request: *r, since: l.now, longest: longest, expiry: expiry, sleeper: l.clock.NewSleeper()}
 	l.queue.push(w)
 	return w, nil
 }
@@ -150,7 +152,7 @@ func (l *Limiter) expectedWait(rank int, standing bool) time.Duration {
 	return l.control.typical * time.Duration(l.queue.ahead(rank, standing)+1) / time.Duration(max(l.room, 1))
 }
 
-func (l *Limiter) reject(reason weir.Reason, r weir.Request) error {
+func (l *Limiter) reject(reason weir.Reason, r *weir.Request) error {
 	l.rejections.Add(reason, r.Priority)
 	return weir.Reject(reason, 0)
 }
@@ -161,7 +163,7 @@ func (l *Limiter) dismiss(w *waiter, reason weir.Reason) {
 	if w.err = w.ctx.Err(); w.err != nil {
 		l.rejections.Add(weir.Deadline, w.request.Priority)
 	} else {
-		w.err = l.reject(reason, w.request)
+		w.err = l.reject(reason, &w.request)
 	}
 	w.sleeper.Wake()
 }
@@ -170,7 +172,7 @@ func (l *Limiter) dismiss(w *waiter, reason weir.Reason) {
 func (l *Limiter) grant() {
 	for l.queue.len > 0 {
 		w := l.queue.next(l.standing())
-		if l.flight.active() >= l.roomOf(w.request) {
+		if l.flight.active() >= l.roomOf(&w.request) {
 			return
 		}
 		if w.ctx.Err() != nil {
@@ -179,7 +181,8 @@ func (l *Limiter) grant() {
 		}
 		l.queue.remove(w)
 		l.queue.waits.Add(l.now - w.since)
-		w.permit = l.admit(w.ctx, w.request)
+		w.permit = l.admit(w.ctx, &w.request)
+		w.granted.Store(true)
 		w.sleeper.Wake()
 	}
 }
@@ -187,6 +190,9 @@ func (l *Limiter) grant() {
 // wait blocks until w is out of the queue.
 func (l *Limiter) wait(w *waiter) (weir.Permit, error) {
 	w.sleeper.Sleep(w.ctx, w.longest)
+	if w.granted.Load() {
+		return w.permit, nil
+	}
 	now := l.clock.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()

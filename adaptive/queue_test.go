@@ -61,6 +61,8 @@ func (l *line) release() {
 func (l *line) expect(events ...string) {
 	l.t.Helper()
 	synctest.Wait()
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	assert.Equal(l.t, events, l.log)
 	l.log = nil
 }

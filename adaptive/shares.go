@@ -33,9 +33,8 @@ type shares struct {
 
 	byRank [weir.NumPriorities]float64
 
-	weights func(tenant string) float64
-	seed    maphash.Seed
-	usage   map[uint64]usage // by the hash of a tenant, whose name may be long
+	seed  maphash.Seed
+	usage map[uint64]usage // by the hash of a tenant, whose name may be long
 	// Over all tenants, the sums of calls and of calls times load. Their ratio is
 	// the load of the tenant that a typical admission belongs to.
 	calls, loads uint64
@@ -47,15 +46,23 @@ type shares struct {
 // numbers so that sums do not depend on the order of a map.
 type usage struct{ calls, cost uint64 }
 
-func (s *shares) cost(tenant string) uint64 { return uint64(1e5 / s.weights(tenant)) }
+func cost(weights map[string]float64, tenant string) uint64 {
+	const usual = 100_000 // leaves precision for the greatest weight
+	if weight, ok := weights[tenant]; ok {
+		return uint64(usual / weight)
+	}
+	return usual
+}
 
-func (s *shares) admitted(r weir.Request) {
+func (s *shares) admitted(r *weir.Request, weights map[string]float64) {
 	s.byRank[r.Priority.Rank()]++
-	key := maphash.String(s.seed, r.Tenant)
-	u := s.usage[key]
-	s.loads -= u.calls * u.calls * u.cost
-	u = usage{u.calls + 1, s.cost(r.Tenant)}
-	s.usage[key], s.calls, s.loads = u, s.calls+1, s.loads+u.calls*u.calls*u.cost
+	if r.Tenant != "" || len(s.usage) > 0 {
+		key := maphash.String(s.seed, r.Tenant)
+		u := s.usage[key]
+		s.loads -= u.calls * u.calls * u.cost
+		u = usage{u.calls + 1, cost(weights, r.Tenant)}
+		s.usage[key], s.calls, s.loads = u, s.calls+1, s.loads+u.calls*u.calls*u.cost
+	}
 
 	s.count++
 	if s.count%priorityMemory == 0 {
@@ -80,7 +87,7 @@ func (s *shares) halveUsage() {
 }
 
 // favour is the share of the headroom that r may use, from 0 to 1.
-func (s *shares) favour(r weir.Request) float64 {
+func (s *shares) favour(r *weir.Request, weights map[string]float64) float64 {
 	var lower, higher, all float64
 	for rank, n := range s.byRank {
 		all += n
@@ -96,7 +103,7 @@ func (s *shares) favour(r weir.Request) float64 {
 	}
 
 	// A tenant with half the typical load, or less, has all the headroom.
-	load := float64((s.usage[maphash.String(s.seed, r.Tenant)].calls + 1) * s.cost(r.Tenant))
+	load := float64((s.usage[maphash.String(s.seed, r.Tenant)].calls + 1) * cost(weights, r.Tenant))
 	byTenant := min(max(2*(1-load*float64(s.calls)/float64(s.loads)), 0), 1)
 	if higher >= 1 {
 		byTenant /= 2 // priority comes first
@@ -105,9 +112,9 @@ func (s *shares) favour(r weir.Request) float64 {
 }
 
 // roomFor notes r's arrival, and returns the number in flight below which it is admitted.
-func (l *Limiter) roomFor(r weir.Request) int {
+func (l *Limiter) roomFor(r *weir.Request) int {
 	if l.shares == nil {
-		l.shares = &shares{seed: maphash.MakeSeed(), usage: map[uint64]usage{}, weights: l.weight}
+		l.shares = &shares{seed: maphash.MakeSeed(), usage: map[uint64]usage{}}
 		l.shut.Store(0)
 	}
 	s := l.shares
@@ -116,6 +123,9 @@ func (l *Limiter) roomFor(r weir.Request) int {
 	} else if s.ordinary > forgetAfter {
 		l.shares = nil
 	}
+	if !s.contended() && l.flight.active() < l.room {
+		return l.room // favour could only add to it
+	}
 	room := l.roomOf(r)
 	if l.flight.active() >= room {
 		s.refusedAt = s.count + 1
@@ -123,7 +133,7 @@ func (l *Limiter) roomFor(r weir.Request) int {
 	return room
 }
 
-func (l *Limiter) roomOf(r weir.Request) int {
+func (l *Limiter) roomOf(r *weir.Request) int {
 	s := l.shares
 	if s == nil {
 		return l.room
@@ -135,7 +145,7 @@ func (l *Limiter) roomOf(r weir.Request) int {
 	if s.contended() {
 		low = min(low, most-most/3)
 	}
-	return low + int(s.favour(r)*float64(high-low)+0.5)
+	return low + int(s.favour(r, l.config.TenantWeights)*float64(high-low)+0.5)
 }
 
 // contended reports whether calls of different kinds have lately competed for room.
@@ -150,11 +160,4 @@ func (s *shares) contended() bool {
 		}
 	}
 	return ranks > 1 || len(s.usage) > 1
-}
-
-func (l *Limiter) weight(tenant string) float64 {
-	if weight, ok := l.config.TenantWeights[tenant]; ok {
-		return weight
-	}
-	return 1
 }

@@ -8,14 +8,17 @@ import (
 	"time"
 )
 
+// mostThroughput, in calls a second, keeps the widest backends from also being the fastest.
+const mostThroughput = 40_000
+
 // Random returns the scenario for a seed: a service of 1 to 2,000 workers whose
 // calls take 0.2 ms to 5 s, with a light or heavy tail or a mix of costs, that
 // lives through one story. Its Name begins with the story's, and with "healthy-"
 // if nothing should be shed.
 func Random(seed uint64) Scenario {
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0x72616e64))}
-	g.Workers = int(g.logRange(1, 2001))
 	mean := time.Duration(g.logRange(float64(200*time.Microsecond), float64(5*time.Second)))
+	g.Workers = int(g.logRange(1, min(2000, mostThroughput*mean.Seconds())+1))
 	g.Service = g.service(mean)
 	if g.chance(0.2) {
 		g.Network = scale(mean, g.logRange(0.2, 4))
@@ -34,7 +37,7 @@ func Random(seed uint64) Scenario {
 	// A story lasts for enough calls to learn from, and enough latencies to react in.
 	latency := mean + g.Network
 	g.length = max(scale(latency, g.logRange(400, 1500)), scale(mean, g.logRange(8000, 30000)/float64(g.Workers)))
-	g.length = min(g.length, max(scale(mean, 3e5/float64(g.Workers)), 300*latency))
+	g.length = max(min(g.length, max(scale(mean, 3e5/float64(g.Workers)), 300*latency)), 3*time.Second)
 
 	story := stories[g.IntN(len(stories))]
 	story.tell(g)

@@ -3,6 +3,7 @@ package clock
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/weir/weir"
@@ -43,11 +44,15 @@ func Until(ctx context.Context, c weir.Clock) (time.Duration, bool) {
 type sleeper chan struct{}
 
 func (s sleeper) Sleep(ctx context.Context, d time.Duration) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
+	var expired <-chan time.Time
+	if d < math.MaxInt64 {
+		timer := time.NewTimer(d)
+		defer timer.Stop()
+		expired = timer.C
+	}
 	select {
 	case <-s:
-	case <-timer.C:
+	case <-expired:
 	case <-ctx.Done():
 	}
 }
