@@ -17,12 +17,12 @@ func TestOneRoundAtALimitOfAHundred(t *testing.T) {
 		limit     float64
 		cause     weir.Cause
 	}{
-		"leaps with no queue":          {Algorithm{}, 1, 0, 108, "room"},
-		"steps up under alpha":         {Algorithm{}, 100.0 / 97, 0, 102, "room"},
-		"holds between alpha and beta": {Algorithm{}, 100.0 / 94, 0, 100, ""},
-		"steps down over beta":         {Algorithm{}, 100.0 / 91, 0, 98, "latency"},
-		"sheds half of a long queue":   {Algorithm{}, 2, 0, 79, "latency"},
-		"halves on overload":           {Algorithm{}, 1, 1, 50, "overload"},
+		"leaps with no queue":          {Algorithm{Alpha: 2, Beta: 4}, 1, 0, 108, "room"},
+		"steps up under alpha":         {Algorithm{Alpha: 2, Beta: 4}, 100.0 / 97, 0, 102, "room"},
+		"holds between alpha and beta": {Algorithm{Alpha: 2, Beta: 4}, 100.0 / 94, 0, 100, ""},
+		"steps down over beta":         {Algorithm{Alpha: 2, Beta: 4}, 100.0 / 91, 0, 98, "latency"},
+		"sheds half of a long queue":   {Algorithm{Alpha: 2, Beta: 4}, 2, 0, 79, "latency"},
+		"halves on overload":           {Algorithm{Alpha: 2, Beta: 4}, 1, 1, 50, "overload"},
 	} {
 		limit, cause := c.algorithm.next(adaptive.Round{Limit: 100, Slowdown: c.slowdown, Overloads: c.overloads})
 		assert.InDelta(t, c.limit, limit, 1e-9, name)
