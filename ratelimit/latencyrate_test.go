@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/ratelimit"
 )
 
@@ -58,6 +59,7 @@ func (b *backend) offer(perSecond float64, span time.Duration) (float64, time.Du
 }
 
 func TestLatencyRateHoldsItsTargetAndRecovers(t *testing.T) {
+	testkit.LongSimulation(t)
 	for _, capacity := range []float64{100, 400, 1000} {
 		b := newBackend(ratelimit.LatencyRateConfig{Target: ratelimit.Target{P99: 200 * ms}})
 		b.offer(1600, 10*time.Second)

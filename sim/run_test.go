@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 )
 
@@ -35,6 +36,7 @@ func TestASeedDecidesTheWholeResult(t *testing.T) {
 }
 
 func TestEveryTryIsAccountedForInRandomScenarios(t *testing.T) {
+	testkit.LongSimulation(t)
 	for seed := range uint64(12) {
 		r := run(t, sim.Random(seed), limiter(adaptive.Config{}))
 		assert.Equal(t, r.Offered, r.Served+r.Refused+r.TimedOut+r.Failed)
@@ -64,6 +66,7 @@ func TestAbandonedWorkAndRetriesKeepAnUnprotectedServiceDown(t *testing.T) {
 }
 
 func TestMemoryDoesNotGrowWithCalls(t *testing.T) {
+	testkit.LongSimulation(t)
 	allocated := func(calls int) uint64 {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)

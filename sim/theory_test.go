@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 )
 
@@ -53,6 +54,7 @@ func erlangWait(workers int, erlangs float64) float64 {
 }
 
 func TestAPoolWaitsAsTheMMcQueueDoes(t *testing.T) {
+	testkit.LongSimulation(t)
 	for workers, erlangs := range map[int]float64{1: 0.5, 3: 2} {
 		r := run(t, markov(workers, erlangs, 2_000_000), sim.NoGate)
 		assert.InEpsilon(t, erlangWait(workers, erlangs), (r.Mean - service).Seconds(), 0.02, "%d workers", workers)
@@ -61,11 +63,13 @@ func TestAPoolWaitsAsTheMMcQueueDoes(t *testing.T) {
 }
 
 func TestAFixedLimitRefusesAsErlangBSays(t *testing.T) {
+	testkit.LongSimulation(t)
 	r := run(t, markov(10, 12, 300_000), limiter(adaptive.Config{Algorithm: adaptive.Fixed(10)}))
 	assert.InEpsilon(t, erlangB(10, 12), float64(r.Refused)/float64(r.Offered), 0.02)
 }
 
 func TestWaitingAtTheGateIsTheSameQueue(t *testing.T) {
+	testkit.LongSimulation(t)
 	gate := limiter(adaptive.Config{Algorithm: adaptive.Fixed(2), Queue: adaptive.Queue{Backpressure: true}})
 	s := markov(2, 1.4, 20_000)
 	atGate, atBackend := run(t, s, gate), run(t, s, sim.NoGate)
@@ -75,6 +79,7 @@ func TestWaitingAtTheGateIsTheSameQueue(t *testing.T) {
 }
 
 func TestSharedCoresSlowEveryCallAlike(t *testing.T) {
+	testkit.LongSimulation(t)
 	s := markov(1, 0.5, 300_000)
 	s.Tiers = []sim.Tier{{Sharing: true}}
 	s.Phases[0].Backends[0].Service[0].Exponential = false // the mean does not depend on the distribution
