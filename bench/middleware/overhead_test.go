@@ -96,7 +96,7 @@ func BenchmarkHTTPRefusal(b *testing.B) {
 	ours := newLimiter(b, adaptive.Config{Algorithm: adaptive.Fixed(1)})
 	_, err := ours.Acquire(b.Context(), weir.Request{})
 	require.NoError(b, err)
-	theirs := adaptivelimiter.NewBuilder[*http.Response]().WithLimits(1, 1, 1).Build()
+	theirs := adaptivelimiter.NewBuilder[*http.Response]().WithLimits(1, 1, 1).Build() //nolint:bodyclose // only a type
 	_, held := theirs.TryAcquirePermit()
 	require.True(b, held)
 	h := http.NotFoundHandler()
@@ -112,7 +112,7 @@ func (instantServer) RoundTrip(*http.Request) (*http.Response, error) {
 func BenchmarkHTTPClient(b *testing.B) {
 	race(b,
 		httplimit.Transport(newLimiter(b, adaptive.Config{}), instantServer{}),
-		failsafehttp.NewRoundTripper(instantServer{}, adaptivelimiter.NewWithDefaults[*http.Response]()),
+		failsafehttp.NewRoundTripper(instantServer{}, adaptivelimiter.NewWithDefaults[*http.Response]()), //nolint:bodyclose // only a type
 		func(t http.RoundTripper) func() bool {
 			r := httptest.NewRequest(http.MethodGet, "http://localhost/", nil)
 			return func() bool {
