@@ -85,6 +85,7 @@ type Decision struct {
 
 	samples int           // the size to aim for in the next cohort
 	wakeAt  time.Duration // see watcher
+	unsure  bool          // Baseline may be far off
 }
 
 // Fixed is a limit that does not adapt: a semaphore with a limiter's

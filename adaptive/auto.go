@@ -94,7 +94,7 @@ func (a *auto) rest(now time.Duration, patient bool) Decision {
 func (a *auto) decision() Decision {
 	return Decision{
 		Limit: a.limit, Cause: a.cause, Baseline: a.baseline.latency(), Capacity: a.capacity,
-		samples: a.baseline.samplesWanted(), wakeAt: a.wakeAt,
+		samples: a.baseline.samplesWanted(), wakeAt: a.wakeAt, unsure: !a.baseline.trusted(),
 	}
 }
 

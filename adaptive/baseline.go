@@ -54,10 +54,10 @@ func (b *baseline) replace(e estimate) { b.estimate, b.calmWindows = e, trustedA
 func (b *baseline) learn(e estimate) (fell bool) {
 	settled := b.n > settledSamples && b.variance/b.n < settledError*settledError
 	switch {
-	case b.log-e.log > suddenSigmas*b.noise(e)+tolerance:
+	case b.suddenlyAbove(e):
 		b.estimate = b.weighing(max(e.n, 30)).merged(e)
 		return true
-	case !settled && !e.slowerThan(b.estimate):
+	case !settled && !e.slowerThan(b.estimate), !b.trusted() && !e.suddenlyAbove(b.estimate):
 		b.estimate = b.merged(e)
 	}
 	return false

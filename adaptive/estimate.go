@@ -42,7 +42,7 @@ func (e estimate) weighing(n float64) estimate {
 // extended returns e merged with the next estimate, unless latency has changed
 // between them. Then it returns only the next.
 func (e estimate) extended(next estimate) estimate {
-	if e.n > 0 && math.Abs(e.log-next.log) < suddenSigmas*e.noise(next)+tolerance {
+	if e.n > 0 && !e.suddenlyAbove(next) && !next.suddenlyAbove(e) {
 		return e.merged(next)
 	}
 	return next
@@ -55,5 +55,9 @@ func (e estimate) noise(o estimate) float64 {
 }
 
 func (e estimate) slowerThan(o estimate) bool { return e.log-o.log > sigmas*e.noise(o)+tolerance }
+
+func (e estimate) suddenlyAbove(o estimate) bool {
+	return e.log-o.log > suddenSigmas*e.noise(o)+tolerance
+}
 
 func (e estimate) agrees(o estimate) bool { return e.n > 0 && !e.slowerThan(o) && !o.slowerThan(e) }

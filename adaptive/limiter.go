@@ -137,7 +137,7 @@ func (s *slot) Release(number uint64, o weir.Outcome) {
 func (l *Limiter) finish(s *slot, o weir.Outcome) {
 	l.completed[o]++
 	took, member := l.now-s.start, l.cohort.has(s.number)
-	overloaded := o == weir.Overload || o == weir.Ignore && s.ctx.Err() != nil && (took > l.control.overdue || l.completed[weir.Success] == 0)
+	overloaded := o == weir.Overload || o == weir.Ignore && l.abandoned(s, took)
 	switch {
 	case o == weir.Success:
 		l.cohort.servedFor += min(took, 4*stuckFactor*l.control.usual)
@@ -167,6 +167,11 @@ func (l *Limiter) finish(s *slot, o weir.Outcome) {
 		l.room = l.control.dither()
 	}
 	l.reopen()
+}
+
+// abandoned reports whether a call's caller gave up because it was taking too long.
+func (l *Limiter) abandoned(s *slot, took time.Duration) bool {
+	return (took > l.control.overdue || took > coldGiveUp && l.completed[weir.Success] == 0) && s.ctx.Err() != nil
 }
 
 // reopen gives out whatever room there now is.

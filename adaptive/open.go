@@ -156,6 +156,6 @@ func (o *open) alarm(a *auto, al alarm) {
 		pile, o.silent = silentPile, true
 	}
 	if al.inFlight > min(pile*a.safe+chance, a.limit-1) {
-		a.probeAfterPileUp(al.throughput)
+		a.probeAfterPileUp(al)
 	}
 }

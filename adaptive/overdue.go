@@ -1,6 +1,9 @@
 package adaptive
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
 	// overdueFactor baselines is a latency that at most half of healthy calls can
@@ -15,12 +18,15 @@ const (
 	alarmStreak = 8
 
 	// Before there is a baseline, a call is overdue at coldFactor times the mean of
-	// the first coldSamples to end, or at coldOverdue until one does. Those may be
-	// the fast few of a slow mix, so the streak must be unbroken, at least
-	// coldStreak, and coldRatio times the calls before it.
-	coldFactor, coldSamples = 3, 2
-	coldOverdue             = 10 * time.Second
-	coldStreak, coldRatio   = 24, 4
+	// the first coldSamples to end, or at coldOverdue until they have. Those may be
+	// the fast few of a slow mix, so the streak must be coldRatio times the calls
+	// before it.
+	coldFactor, coldSamples, coldRatio = 3, leastCohort / 2, 4
+	coldOverdue                        = 10 * time.Second
+	// Until a call has succeeded, a caller that gives up after coldGiveUp has timed out.
+	coldGiveUp = 200 * time.Millisecond
+	// Until the baseline can be trusted, a streak must be unbroken and this long.
+	unsureStreak = 24
 
 	// A call is stuck after stuckFactor baselines, and never in under leastStuck.
 	stuckFactor, leastStuck = 50, time.Second
@@ -82,21 +88,23 @@ func (l *Limiter) watch(w watcher, now totals) {
 	}
 
 	cold, enough := c.decision.Baseline == 0, alarmStreak
-	if n := l.cohort.samples; cold && n > 0 && (n <= coldSamples || c.overdue == coldOverdue) {
+	if n := l.cohort.samples; cold && n >= coldSamples && c.overdue == coldOverdue {
 		c.typical = max(time.Duration(l.cohort.sum)/time.Duration(n), 1)
 		c.overdue = max(coldFactor*c.typical, harmless)
 	}
 	last := c.streak.last
 	for ; f.prompt != nil && l.now-f.prompt.start > c.overdue; f.prompt = f.prompt.next {
-		c.streak.add(f.prompt, cold)
+		c.streak.add(f.prompt, c.decision.unsure)
 	}
 	if cold {
-		enough = max(coldStreak, coldRatio*int(min(c.streak.from.admitted, ceiling/coldRatio)))
+		enough = max(unsureStreak, coldRatio*int(min(c.streak.from.admitted, ceiling/coldRatio)))
+	} else if c.decision.unsure {
+		enough = unsureStreak
 	}
 	arriving := l.now-c.offeredAt < c.overdue/2 // a bunch that has stopped coming drains by itself
 	if c.streak.last != last && c.streak.length >= enough && arriving {
 		offered, throughput := now.rates(c.streak.from)
-		l.interrupt(w.alarm(alarm{c.streak.length, float64(f.active()), offered, throughput, c.typical}))
+		l.interrupt(w.alarm(alarm{c.streak.length, float64(f.active()), offered, throughput, cmp.Or(c.typical, c.usual)}))
 	}
 }
 

@@ -11,6 +11,8 @@ const (
 	// drainTo is the share of throughput × baseline that a pile-up is cut to:
 	// by Little's law, just under what keeps the backend full.
 	drainTo = 0.9
+	// unsureCut is the deepest first cut while the baseline may be far too low.
+	unsureCut = 1.0 / 16
 	// drainSamples is enough calls to say how fast a pile-up drains.
 	drainSamples = 8
 	// Each step down keeps this share of the calls in flight, or the steeper one
@@ -63,9 +65,13 @@ func (a *auto) probe(p *probing, limit float64, cause weir.Cause) {
 	a.enter(p, max(limit, min(a.limit, 1)), cause)
 }
 
-func (a *auto) probeAfterPileUp(throughput float64) {
+func (a *auto) probeAfterPileUp(al alarm) {
+	limit := drainTo * al.throughput * a.baseline.latency().Seconds()
+	if !a.baseline.trusted() {
+		limit = max(limit, unsureCut*al.inFlight)
+	}
 	a.confirmed = 0
-	a.probe(&probing{throughput: throughput, draining: true}, drainTo*throughput*a.baseline.latency().Seconds(), CauseOverdue)
+	a.probe(&probing{throughput: al.throughput, draining: true}, limit, CauseOverdue)
 }
 
 func (a *auto) probeAfterTimeouts(inFlight, throughput float64) {

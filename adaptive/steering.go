@@ -87,7 +87,7 @@ func (s *steering) judge(a *auto, w Window) {
 		a.reopen(w, guardFactor*max(s.best, w.Limit)+slack+coupledSlack*b.coupled())
 		return
 	}
-	if b.log-s.recent.log > suddenSigmas*b.noise(s.recent)+tolerance {
+	if b.suddenlyAbove(s.recent) {
 		b.estimate, a.confirmed, a.wakeAt = s.recent, 0, 0
 	}
 
