@@ -134,7 +134,7 @@ func (s *scrape) entry(entry weir.Reporter, causes firstSeen) {
 		s.counter(completed, n, weir.Outcome(o).String())
 	}
 	s.refusals(rejected, stats.RejectedBy)
-	s.changes(stats.Changes, causes)
+	s.changes(&stats, causes)
 	if stats.Limit > 0 || stats.Latency.Count() > 0 {
 		s.histogram(latency, &stats.Latency, 1)
 	}
@@ -164,8 +164,9 @@ func (s *scrape) refusals(desc *prometheus.Desc, counts admin.Refusals) {
 	}
 }
 
-func (s *scrape) changes(counts map[weir.Cause]uint64, causes firstSeen) {
-	sums := map[string]uint64{}
+func (s *scrape) changes(stats *weir.Stats, causes firstSeen) {
+	counts, sums := foreseen(stats), map[string]uint64{}
+	maps.Copy(counts, stats.Changes)
 	for _, cause := range slices.Sorted(maps.Keys(counts)) {
 		label := labelValue(string(cause))
 		if !causes.admits(label, maxCauses) {

@@ -50,6 +50,8 @@ func TestExportsWhatALimiterDid(t *testing.T) {
 			`weir_rejected_total{gate="api",priority="critical",reason="stale"} 0`,
 			`weir_completed_total{gate="api",outcome="overload"} 0`,
 			`weir_latency_seconds_count{gate="api"} 0`,
+			`weir_limit_changes_total{cause="overdue",gate="api"} 0`,
+			`weir_limit_changes_total{cause="target_breach",gate="api"} 0`,
 		})
 
 		served, _ := gate.Acquire(t.Context(), weir.Request{})

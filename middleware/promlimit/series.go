@@ -1,11 +1,14 @@
 package promlimit
 
 import (
+	"maps"
 	"regexp"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/target"
 )
 
 const prefix = "weir_"
@@ -64,6 +67,22 @@ var gauges = []struct {
 	{describe("baseline_seconds", "Mean latency learned for calls that meet no queue."), func(s *weir.Stats) float64 { return s.Baseline.Seconds() }, false},
 	{describe("target_p90_seconds", "Target for the 90th percentile."), func(s *weir.Stats) float64 { return s.TargetP90.Seconds() }, false},
 	{describe("target_p99_seconds", "Target for the 99th percentile."), func(s *weir.Stats) float64 { return s.TargetP99.Seconds() }, false},
+}
+
+// foreseen returns a count of zero for each cause that a limit or a target may
+// come to have. Prometheus misses the first rise of a series that starts above zero.
+func foreseen(s *weir.Stats) map[weir.Cause]uint64 {
+	counts := map[weir.Cause]uint64{}
+	if s.Limit > 0 {
+		counts = map[weir.Cause]uint64{
+			adaptive.CauseOverdue: 0, adaptive.CauseOverload: 0, adaptive.CauseLatency: 0,
+			adaptive.CauseRoom: 0, adaptive.CauseProbe: 0, adaptive.CauseRecovered: 0, "update": 0,
+		}
+	}
+	if s.TargetP90 > 0 || s.TargetP99 > 0 {
+		maps.Copy(counts, map[weir.Cause]uint64{target.Breach: 0, target.Near: 0, target.Recovery: 0, target.Unreachable: 0})
+	}
+	return counts
 }
 
 func truth(b bool) float64 {
