@@ -57,9 +57,11 @@ type Window struct {
 	// overdue when their callers gave up.
 	Overloads int
 
-	// trough is the fewest in flight at an admission of the cohort, and coupling
-	// the correlation of that number with the log of a call's latency.
-	trough, coupling float64
+	// A sample's company is the number in flight at its start plus that at its end.
+	// These are the means of it, its square, and its product with log latency.
+	company, companySquared, companyByLog float64
+	// idle is the time with nothing in flight.
+	idle time.Duration
 	// servedMean is the mean latency of the successes that ended in the window.
 	servedMean time.Duration
 	// patient means that calls wait as long as they must, and are not refused.

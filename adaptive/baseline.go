@@ -16,9 +16,6 @@ const (
 	settledError, settledSamples = 0.02, 100
 	// mostTail bounds what long polls can add to the baseline.
 	mostTail = 4
-	// Latency follows the limiter's own calls not at all below the first of these
-	// correlations, which is noise, and fully from the second.
-	noCoupling, fullCoupling = 0.1, 0.25
 )
 
 // baseline is what has been learned about calls that meet no queue.
@@ -27,20 +24,10 @@ type baseline struct {
 	calmWindows int
 	lastSize    float64 // of a cohort
 
-	spread, coupling average
+	spread   average
+	coupling coupling
 	// Cohorts cut their slowest calls short. The ratio of these restores them.
 	servedMean, cohortMean average
-}
-
-// An average weighs each value by its samples, and remembers a bounded number of
-// those. An ewma cannot, as it gives every value the same weight.
-type average struct{ n, value float64 }
-
-func (a *average) add(value float64, samples int, memory float64) {
-	if n := float64(samples); n > 0 {
-		a.value += (value - a.value) * n / (a.n + n)
-		a.n = min(a.n+n, max(memory, 8*n))
-	}
 }
 
 func (b *baseline) known() bool   { return b.n > 0 }
@@ -72,7 +59,7 @@ func (b *baseline) noteSpread(w Window) {
 
 // noteSteady takes in a window during which no queue was growing or draining.
 func (b *baseline) noteSteady(w Window) {
-	b.coupling.add(w.coupling, w.Samples, 200)
+	b.coupling.add(w, b.log)
 	b.servedMean.add(float64(w.servedMean), w.Served, mostWeight)
 	b.cohortMean.add(float64(w.Mean), w.Served, mostWeight)
 }
@@ -108,13 +95,4 @@ func (b *baseline) samplesFor(err float64) float64 { return math.Pow(b.error(1)/
 
 func (b *baseline) samplesWanted() int {
 	return int(clamp(b.samplesFor(cohortError), leastCohort, largestCohort))
-}
-
-// coupled is 1 if a call's latency depends on how many of this limiter's calls
-// were ahead of it, as at a backend with few workers, where queues come and go
-// by chance. It is 0 at a wide backend, or one that a fleet shares.
-func (b *baseline) coupled() float64 {
-	const prior = 20 // samples' worth of belief that there is no coupling
-	correlation := b.coupling.value * b.coupling.n / (b.coupling.n + prior)
-	return clamp((correlation-noCoupling)/(fullCoupling-noCoupling), 0, 1)
 }

@@ -22,16 +22,16 @@ const (
 // A cohort is the calls, with consecutive numbers, by which a window is judged.
 // It fills, and then waits for its calls to end.
 type cohort struct {
-	filling      bool
-	first        uint64
-	size, ended  int
-	inFlight     int // summed over admissions
-	peak, trough int
+	filling     bool
+	first       uint64
+	size, ended int
+	inFlight    int // summed over admissions
+	peak        int
 
 	samples, overloads int
 	sum, logs, squares float64
 
-	x, xx, xy float64 // sums of samples' numbers in flight, their squares, and their products with the logs
+	x, xx, xy float64 // sums of samples' company, its squares, and its products with the logs
 
 	servedFor time.Duration // by all the window's successes
 	began     totals
@@ -40,22 +40,22 @@ type cohort struct {
 
 func (c *cohort) join(s *slot) {
 	if c.size == 0 {
-		c.first, c.trough = s.number, s.inFlight
+		c.first = s.number
 	}
 	c.size++
 	c.inFlight += s.inFlight
-	c.peak, c.trough = max(c.peak, s.inFlight), min(c.trough, s.inFlight)
+	c.peak = max(c.peak, s.inFlight)
 }
 
 func (c *cohort) has(number uint64) bool { return number-c.first < uint64(c.size) }
 
-func (c *cohort) sample(s *slot, took time.Duration, bucket latency.Bucket) {
+func (c *cohort) sample(company int, took time.Duration, bucket latency.Bucket) {
 	log := bucket.Log()
 	c.samples++
 	c.sum += float64(took)
 	c.logs += log
 	c.squares += log * log
-	x := float64(s.inFlight)
+	x := float64(company)
 	c.x, c.xx, c.xy = c.x+x, c.xx+x*x, c.xy+x*log
 }
 
@@ -80,7 +80,7 @@ func (c *cohort) complete() bool { return !c.filling && c.size-c.ended <= c.size
 func (c *cohort) window(f *flight, now totals) Window {
 	for s, left := f.newest, c.size-c.ended; left > 0; s = s.prev {
 		if c.has(s.number) {
-			c.sample(s, now.at-s.start, latency.BucketOf(now.at-s.start))
+			c.sample(s.inFlight+f.active(), now.at-s.start, latency.BucketOf(now.at-s.start))
 			left--
 		}
 	}
@@ -89,15 +89,13 @@ func (c *cohort) window(f *flight, now totals) Window {
 		Admitted: int(now.admitted - c.began.admitted),
 		Refused:  int(now.refused - c.began.refused),
 		Served:   int(now.served - c.began.served),
-		InFlight: float64(c.inFlight) / float64(max(c.size, 1)), Peak: float64(c.peak), trough: float64(c.trough),
+		InFlight: float64(c.inFlight) / float64(max(c.size, 1)), Peak: float64(c.peak), idle: now.idle - c.began.idle,
 		Samples: c.samples, Overloads: c.overloads,
 	}
 	if n := float64(c.samples); n > 0 {
 		w.Mean, w.Typical = max(time.Duration(c.sum/n), 1), time.Duration(math.Exp(c.logs/n))
 		w.Spread = math.Sqrt(max(c.squares-c.logs*c.logs/n, 0) / max(n-1, 1))
-		if v := (c.xx - c.x*c.x/n) * (c.squares - c.logs*c.logs/n); v > 1e-6 {
-			w.coupling = (c.xy - c.x*c.logs/n) / math.Sqrt(v)
-		}
+		w.company, w.companySquared, w.companyByLog = c.x/n, c.xx/n, c.xy/n
 		w.servedMean = c.servedFor / time.Duration(max(w.Served, 1))
 	}
 	return w

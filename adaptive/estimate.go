@@ -61,3 +61,14 @@ func (e estimate) suddenlyAbove(o estimate) bool {
 }
 
 func (e estimate) agrees(o estimate) bool { return e.n > 0 && !e.slowerThan(o) && !o.slowerThan(e) }
+
+// An average weighs each value by its samples, and remembers a bounded number of
+// those. An ewma cannot, as it gives every value the same weight.
+type average struct{ n, value float64 }
+
+func (a *average) add(value float64, samples int, memory float64) {
+	if n := float64(samples); n > 0 {
+		a.value += (value - a.value) * n / (a.n + n)
+		a.n = min(a.n+n, max(memory, 8*n))
+	}
+}

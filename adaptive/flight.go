@@ -29,7 +29,10 @@ type flight struct {
 	count    int
 	admitted uint64
 	// ends less starts, of all calls so far. With count it gives busy.
-	net            time.Duration
+	net time.Duration
+	// idle sums the gaps with none in flight, the last of which ended at idleUntil.
+	// One under half a call is left out: a server with a hidden queue has those too.
+	idle, idleUntil time.Duration
 	lastEnd        time.Duration
 	oldest, newest *slot
 	spare          *slot
@@ -51,6 +54,11 @@ func (f *flight) active() int { return f.count - f.stuck }
 func (f *flight) busy(now time.Duration) time.Duration { return f.net + time.Duration(f.count)*now }
 
 func (f *flight) add(l *Limiter, now time.Duration) *slot {
+	if f.count == 0 {
+		if gap := now - f.lastEnd; 2*gap >= l.control.usual {
+			f.idle, f.idleUntil = f.idle+gap, now
+		}
+	}
 	s := f.spare
 	if s == nil {
 		s = &slot{limiter: l}

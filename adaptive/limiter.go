@@ -142,7 +142,7 @@ func (l *Limiter) finish(s *slot, o weir.Outcome) {
 	case o == weir.Success:
 		l.cohort.servedFor += min(took, 4*stuckFactor*l.control.usual)
 		if bucket := l.latencies.Add(l.now, took); member {
-			l.cohort.sample(s, took, bucket)
+			l.cohort.sample(s.inFlight+l.flight.active(), took, bucket)
 		}
 	case overloaded && member:
 		l.cohort.overloads++

@@ -12,8 +12,8 @@ const (
 	surgePile, slowPile, silentPile = 2, 8, 32
 	// surgeRise is the rise in arrivals, beyond noise, that makes a surge.
 	surgeRise = 1.3
-	// plainSurge is one so large that the pile cannot be chance.
-	plainSurge = 2
+	// Arrivals at plainSurge times both the usual and the throughput are not chance.
+	plainSurge = 1.7
 	// leastLoad is a number of busy workers that overloads no backend. Arrivals
 	// that would keep fewer busy at the baseline are no surge, but slower calls.
 	leastLoad = 0.25
@@ -101,7 +101,7 @@ func (o *open) judge(a *auto, w Window) {
 		}
 		return
 	}
-	fewWorkers := b.coupled() * math.Pow(min(1, 4/a.safe), 2)
+	fewWorkers := b.coupling.strength() * math.Pow(min(1, 4/a.safe), 2)
 	if a.wakeAt == 0 && o.slowWindows >= 2 && float64(o.slowCalls) > standingCalls+coupledStandingCalls*fewWorkers {
 		a.wakeAt = boundary(w.End, gather*b.latency())
 	}
@@ -111,7 +111,7 @@ func (o *open) judge(a *auto, w Window) {
 // Calls that come in bunches find far more in flight than there are on average.
 func (a *auto) emptied(w Window) bool {
 	bunched := w.InFlight-1 > 2*w.throughput()*w.Mean.Seconds()
-	return w.trough <= max(1, a.safe/4) && (bunched || a.baseline.coupled() > 0.5)
+	return w.idle > scale(w.Length, leastIdle) && (bunched || a.baseline.coupling.strength() > 0.5)
 }
 
 func (o *open) calm(a *auto, w Window) {
@@ -145,11 +145,11 @@ func (o *open) alarm(a *auto, al alarm) {
 		}
 		b.estimate = estimate{n: 1, log: math.Log(float64(al.guess)), mean: float64(al.guess)}
 	}
-	pile, chance := float64(slowPile), slack+coupledSlack*b.coupled()
+	pile, chance := float64(slowPile), slack+coupledSlack*b.coupling.strength()
 	switch rise := al.offered/o.rate.value - 1/math.Sqrt(float64(al.streak)); {
 	case al.offered*b.latency().Seconds() >= leastLoad && (!b.trusted() || rise > surgeRise):
 		pile = surgePile
-		if rise > plainSurge && o.rate.n > leastCohort {
+		if rise > plainSurge && al.offered > plainSurge*al.throughput {
 			chance = slack
 		}
 	case o.silent || al.inFlight > slowPile*a.safe && al.throughput < silence*al.offered:

@@ -101,8 +101,8 @@ func (l *Limiter) watch(w watcher, now totals) {
 	} else if c.decision.unsure {
 		enough = unsureStreak
 	}
-	arriving := l.now-c.offeredAt < c.overdue/2 // a bunch that has stopped coming drains by itself
-	if c.streak.last != last && c.streak.length >= enough && arriving {
+	bunch := c.offeredAt-f.idleUntil < c.overdue/2 // calls that came all at once drain by themselves
+	if c.streak.last != last && c.streak.length >= enough && !bunch {
 		offered, throughput := now.rates(c.streak.from)
 		l.interrupt(w.alarm(alarm{c.streak.length, float64(f.active()), offered, throughput, cmp.Or(c.typical, c.usual)}))
 	}

@@ -15,9 +15,8 @@ const (
 	unsureCut = 1.0 / 16
 	// drainSamples is enough calls to say how fast a pile-up drains.
 	drainSamples = 8
-	// Each step down keeps this share of the calls in flight, or the steeper one
-	// once two steps have shown that the baseline was far too high.
-	step, steepStep = 0.65, 0.55
+	// Each step down keeps this share of the calls in flight.
+	step = 0.65
 	// A level is measured until its standard error is one part in resolution of
 	// the rise that is to be explained, or finestError.
 	resolution, finestError = 4, 0.07
@@ -26,9 +25,6 @@ const (
 	raiseSamples = 40
 	// routineMemory is how many routine probes the baseline averages over.
 	routineMemory = 8
-	// mostJump bounds the limit after a probe, as a multiple of the probe's. The
-	// throughput of a few calls can be far too high.
-	mostJump = 2
 )
 
 // A probeKind is why a probe began.
@@ -122,7 +118,7 @@ func (p *probing) judge(a *auto, w Window) {
 		b.replace(p.here)
 		a.confirmed = 0
 	case !p.above.agrees(p.here):
-		p.fall(a, w, lower && !first)
+		p.fall(a, w)
 		return
 	case !p.provenFlat(b, w.Limit):
 		if p.above.inFlight < math.E*p.here.inFlight && w.Limit > 1 {
@@ -166,15 +162,11 @@ func (p *probing) confirm(a *auto) {
 }
 
 // fall goes on down, because latency is still changing.
-func (p *probing) fall(a *auto, w Window, steep bool) {
-	keep := step
-	if steep {
-		keep = steepStep
-	}
+func (p *probing) fall(a *auto, w Window) {
 	if p.above = p.here; p.kind == doubt {
 		p.kind = pileUp
 	}
-	p.stepDown(a, keep*min(w.Limit, w.InFlight), CauseProbe)
+	p.stepDown(a, step*min(w.Limit, w.InFlight), CauseProbe)
 }
 
 func (p *probing) stepDown(a *auto, limit float64, cause weir.Cause) {
@@ -195,7 +187,7 @@ func (p *probing) finish(a *auto, w Window, change float64) {
 	limit := p.resume * change
 	if p.kind != routine {
 		full := p.throughput * a.baseline.latency().Seconds()
-		limit = clamp(full*a.aim(full), w.Limit, mostJump*w.Limit*max(change, 1))
+		limit = max(full*a.aim(full), w.Limit)
 	}
 	if p.blind { // only half, so that if timeouts come back the next try is lower
 		a.steer(max(limit, a.safe/2)).roomy = len(boosts)

@@ -19,13 +19,13 @@ const (
 
 // totals is a reading of the limiter's running totals.
 type totals struct {
-	at, busy                  time.Duration
+	at, busy, idle            time.Duration
 	admitted, served, refused uint64
 }
 
 func (l *Limiter) totals() totals {
 	return totals{
-		at: l.now, busy: l.flight.busy(l.now),
+		at: l.now, busy: l.flight.busy(l.now), idle: l.flight.idle,
 		admitted: l.flight.admitted, served: l.completed[weir.Success],
 		refused: l.queue.turnedAway + l.rejections[weir.AtLimit][weir.Normal.Rank()].Load(),
 	}

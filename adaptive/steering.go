@@ -15,8 +15,6 @@ const (
 	aimSmall, aimCoupled = 0.15, 0.45
 	// A window with this standard error moves the limit halfway.
 	halfGainError = 0.1
-	// nudge is added each round, so that no member of a fleet is starved for good.
-	nudge = 0.05
 	// leastLimit lets a fleet have more members than its backend has workers.
 	leastLimit = 0.2
 	// leastWaiting calls keep one or two workers over 90% busy at twice their capacity.
@@ -36,9 +34,10 @@ const (
 	// The load fits if, over fitsCalls calls, the share refused is under
 	// strayRefusals over the limit. A backend with few workers refuses up to
 	// chanceRefusals at 80% load, so there it fits if it would fill less than
-	// fitsBelow of the limit.
+	// fitsBelow of the limit, and is idle for leastIdle of the time.
 	fitsCalls, fitsBelow          = 60, 0.55
 	strayRefusals, chanceRefusals = 0.1, 0.3
+	leastIdle                     = 0.02
 )
 
 // boosts multiply the limit after one, two, three... windows with no queue.
@@ -53,7 +52,7 @@ type steering struct {
 
 	// Since the load was last compared with the limit:
 	offered, refused int
-	length           time.Duration
+	length, idle     time.Duration
 }
 
 func (a *auto) steer(limit float64) *steering {
@@ -65,7 +64,7 @@ func (a *auto) steer(limit float64) *steering {
 // aim is the slowdown to hold at the given limit.
 func (a *auto) aim(limit float64) float64 {
 	b := &a.baseline
-	small := aimSmall + (aimCoupled-aimSmall)*b.coupled()
+	small := aimSmall + (aimCoupled-aimSmall)*b.coupling.strength()
 	return 1 + aimQueue + aimSkew*math.Sqrt(b.skew()-1) + small/math.Sqrt(max(limit, 1))
 }
 
@@ -84,7 +83,7 @@ func (s *steering) judge(a *auto, w Window) {
 	}
 	if s.fits(a, w) {
 		a.safe = w.InFlight
-		a.reopen(w, guardFactor*max(s.best, w.Limit)+slack+coupledSlack*b.coupled())
+		a.reopen(w, guardFactor*max(s.best, w.Limit)+slack+coupledSlack*b.coupling.strength())
 		return
 	}
 	if b.suddenlyAbove(s.recent) {
@@ -134,14 +133,14 @@ func (s *steering) next(a *auto, w Window, e estimate) (float64, weir.Cause) {
 		// A noisy window moves the limit less, unless it is far off.
 		off, err := math.Log(aim/slowdown), b.error(e.n)
 		gain := max(1/(1+err*err/(halfGainError*halfGainError)), 1-suddenSigmas*err/math.Abs(off))
-		limit = limit*math.Exp(gain*off) + gain*nudge
+		limit *= math.Exp(gain * off)
 		if s.roomy > 0 {
 			limit *= boosts[min(s.roomy, len(boosts))-1]
 		}
 	}
 
-	if b.coupled() > 0.5 && cause == CauseLatency {
-		limit = max(limit, min(w.throughput(), a.capacity)*b.latency().Seconds()+leastWaiting)
+	if b.coupling.strength() > 0.5 {
+		limit = max(limit, min(w.throughput()*b.latency().Seconds(), 2)+leastWaiting)
 	}
 	switch {
 	case cause != CauseRoom:
@@ -154,12 +153,14 @@ func (s *steering) next(a *auto, w Window, e estimate) (float64, weir.Cause) {
 
 // fits reports whether the load would need no limit.
 func (s *steering) fits(a *auto, w Window) bool {
-	s.offered, s.refused, s.length = s.offered+w.Admitted+w.Refused, s.refused+w.Refused, s.length+w.Length
+	s.offered, s.refused = s.offered+w.Admitted+w.Refused, s.refused+w.Refused
+	s.length, s.idle = s.length+w.Length, s.idle+w.idle
+	idled := s.idle > scale(s.length, leastIdle)
 	b, n := &a.baseline, float64(s.offered)
 	refused, load := float64(s.refused)/n, n*float64(b.latency())/float64(s.length)
 	enough := n >= max(fitsCalls, 4*w.InFlight)
 	if enough {
-		s.offered, s.refused, s.length = 0, 0, 0
+		s.offered, s.refused, s.length, s.idle = 0, 0, 0, 0
 	} else {
 		load *= 1 + sigmas/math.Sqrt(n)
 	}
@@ -167,8 +168,8 @@ func (s *steering) fits(a *auto, w Window) bool {
 	switch {
 	case load < fitsBelow/2*min(w.Limit, w.InFlight): // calls come in bunches
 		return true
-	case b.coupled() > 0.5:
-		return unpressed || refused < chanceRefusals && load < fitsBelow*w.Limit && n >= fitsCalls/4
+	case b.coupling.strength() > 0.5:
+		return unpressed || idled && refused < chanceRefusals && load < fitsBelow*w.Limit && n >= fitsCalls/4
 	}
 	// A member of a fleet may be unpressed only because the others make room for it.
 	return unpressed && b.slowdown(s.recent)-1 < (a.aim(w.Limit)-1)/2
