@@ -30,6 +30,8 @@ func (c *counted) Acquire(ctx context.Context, r weir.Request) (weir.Permit, err
 	}
 	if rejection := admit.RejectionOf(err); rejection != nil {
 		c.Rejected.Add(rejection.Reason(), r.Priority)
+	} else if ctx.Err() != nil {
+		c.Rejected.Add(weir.Deadline, r.Priority)
 	}
 	return weir.Permit{}, err
 }

@@ -1,6 +1,7 @@
 package ratelimit
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"time"
@@ -90,9 +91,6 @@ func (g *gate[M, P]) delay(p *plan, now time.Duration, cost int64) time.Duration
 // waitOrRefuse answers a call for which there is no room, and unlocks the gate.
 func (g *gate[M, P]) waitOrRefuse(ctx context.Context, r weir.Request, now time.Duration, cost int64) (weir.Permit, error) {
 	defer g.mu.Unlock()
-	if err := ctx.Err(); err != nil {
-		return weir.Permit{}, err
-	}
 	p := g.plan.Load()
 	patience := p.maxWait
 	if left, ok := clock.Until(ctx, p.clock); ok {
@@ -100,21 +98,18 @@ func (g *gate[M, P]) waitOrRefuse(ctx context.Context, r weir.Request, now time.
 	}
 	delay := g.delay(p, now, cost)
 	// A stock has no rate, and its calls wait in hope of a refund.
-	if (delay <= patience || p.rate == 0) && g.waiting() < maxWaiting {
-		w := g.wait(ctx, now, patience, cost)
-		if err := ctx.Err(); err != nil {
-			if w != nil {
-				g.refund(w.takenAt, cost)
+	if (delay <= patience || p.rate == 0) && g.waiting() < maxWaiting && ctx.Err() == nil {
+		if w := g.wait(ctx, now, patience, cost); w != nil {
+			if ctx.Err() == nil {
+				g.annex.waits.Add(max(w.takenAt-now, 0))
+				return g.issue(w.takenAt, cost), nil
 			}
-			return weir.Permit{}, err
-		}
-		if w != nil {
-			g.annex.waits.Add(max(w.takenAt-now, 0))
-			return g.issue(w.takenAt, cost), nil
+			g.refund(w.takenAt, cost)
 		}
 		delay = g.delay(g.plan.Load(), g.at, cost)
 	}
-	return weir.Permit{}, weir.Reject(p.reason, g.refuse(r.Priority, delay, patience))
+	// A caller that gave up counts as refused: the limit kept it out.
+	return weir.Permit{}, cmp.Or(ctx.Err(), weir.Reject(p.reason, g.refuse(r.Priority, delay, patience)))
 }
 
 // refuse counts a refusal, and returns when a call as patient would be let in.

@@ -89,6 +89,7 @@ func TestACallThatLeavesGivesUpItsPlace(t *testing.T) {
 		require.Equal(t, []float64{0, refused, 1, refused, 2}, waits())
 		_, err := g.Acquire(leave, weir.Request{})
 		require.ErrorIs(t, err, context.Canceled)
+		require.EqualValues(t, 3, g.Stats().Rejected, "every call is counted")
 	})
 }
 

@@ -126,6 +126,8 @@ func (l *link) count(r weir.Request, err error) {
 			l.mark.Observe(l.now(), 0, 1)
 			l.markMu.Unlock()
 		}
+	} else { // the caller gave up
+		l.refused.Add(weir.Deadline, r.Priority)
 	}
 }
 

@@ -2,6 +2,7 @@ package redisquota_test
 
 import (
 	"cmp"
+	"context"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -53,6 +54,16 @@ func TestAFleetSellsExactlyTheStock(t *testing.T) {
 	buyers.Wait()
 	require.EqualValues(t, 500, sold.Load())
 	requireRefusal(t, weir.SoldOut, call(admin, weir.Request{}))
+}
+
+func TestACallerThatGaveUpIsCounted(t *testing.T) {
+	t.Parallel()
+	stock := newStock(t, redistest.Start(t).Client(), redisquota.StockConfig{})
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := stock.Acquire(ctx, weir.Request{})
+	require.ErrorIs(t, err, context.Canceled)
+	require.EqualValues(t, 1, stock.Stats().RejectedBy[weir.Deadline][weir.Normal.Rank()])
 }
 
 func TestLostRepliesNeitherSellNorRefundTwice(t *testing.T) {
