@@ -12,6 +12,7 @@ type Result struct {
 	// Request is the call.
 	Request *http.Request
 	// Status is the response's status code, or zero if a client got no response.
+	// For a gRPC error, which comes with 200, it is the status that stands for it.
 	Status int
 	// Err is what cut the call short, if anything did: the context's error, the
 	// transport's, or [http.ErrAbortHandler] for any panic.

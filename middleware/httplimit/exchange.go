@@ -1,6 +1,7 @@
 package httplimit
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"strconv"
@@ -20,9 +21,10 @@ type exchange struct {
 	request *http.Request
 	pace    pace
 
-	status int
-	body   io.ReadCloser
-	left   atomic.Int64 // reaches zero at the end of a body of known length
+	response *http.Response
+	status   int
+	body     io.ReadCloser
+	left     atomic.Int64 // reaches zero at the end of a body of known length
 }
 
 // send sends r, which is the exchange's request or a copy with other headers.
@@ -41,10 +43,11 @@ func (x *exchange) send(r *http.Request) (*http.Response, error) {
 		x.end(err)
 		return resp, err
 	}
-	x.status = resp.StatusCode
+	x.response, x.status = resp, cmp.Or(rpcStatus(resp.Header), resp.StatusCode)
 	switch {
 	case x.status >= http.StatusBadRequest:
-		x.endRefused(resp.Header.Get("Retry-After"))
+		x.pace.stop()
+		x.endRefused(x.status, resp.Header.Get("Retry-After"))
 	case x.status == http.StatusSwitchingProtocols, web.IsStream(resp.Header):
 		x.pace.giveUp()
 	case resp.Body == nil, resp.Body == http.NoBody, resp.ContentLength == 0 && resp.ProtoMajor > 0, r.Method == http.MethodHead:
@@ -61,11 +64,10 @@ func (x *exchange) send(r *http.Request) (*http.Response, error) {
 }
 
 // endRefused ends a call that got an error status, without waiting for its body.
-func (x *exchange) endRefused(retryAfter string) {
-	x.pace.stop()
-	pushback := x.status == http.StatusTooManyRequests || x.status == http.StatusServiceUnavailable || retryAfter != ""
-	outcome := x.judge(x.request, x.status, pushback, nil)
-	if outcome == weir.Overload && x.status != http.StatusGatewayTimeout {
+func (x *exchange) endRefused(status int, retryAfter string) {
+	pushback := status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable || retryAfter != ""
+	outcome := x.judge(x.request, status, pushback, nil)
+	if outcome == weir.Overload && status != http.StatusGatewayTimeout {
 		x.call.PushedBack(parseRetryAfter(retryAfter))
 	} else {
 		x.call.Done(outcome)
@@ -91,6 +93,10 @@ func (x *exchange) Read(p []byte) (int, error) {
 	x.pace.resume()
 	n, err := x.body.Read(p)
 	switch {
+	case err == io.EOF && rpcStatus(x.response.Trailer) != 0:
+		if running, _ := x.pace.stop(); running {
+			x.endRefused(rpcStatus(x.response.Trailer), "")
+		}
 	case err == io.EOF, n > 0 && x.left.Add(-int64(n)) == 0:
 		x.end(nil)
 	case err != nil:

@@ -40,7 +40,11 @@ func (w *writer) finish(r *http.Request, err error) {
 	outcome := weir.Ignore
 	defer func() { w.permit.Done(outcome) }() // deferred, in case a classifier panics
 	if running {
-		outcome = excuse(w.server.judge(r, cmp.Or(int(w.status), http.StatusOK), false, err), err, slow)
+		status := cmp.Or(int(w.status), http.StatusOK)
+		if isRPC(r) {
+			status = cmp.Or(rpcStatus(w.Header()), status)
+		}
+		outcome = excuse(w.server.judge(r, status, false, err), err, slow)
 	}
 }
 
