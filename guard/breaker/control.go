@@ -83,7 +83,8 @@ func (b *Breaker) Stats() weir.Stats {
 	if s.config.Force == ForceOpen {
 		stats.Level = weir.Shedding
 	}
-	if stats.Changes = maps.Clone(b.changes); len(b.changes) > 0 {
+	stats.Changes = map[weir.Cause]uint64{weir.Cause(Closed): 0, weir.Cause(Open): 0, weir.Cause(HalfOpen): 0}
+	if maps.Copy(stats.Changes, b.changes); len(b.changes) > 0 {
 		stats.Cause = weir.Cause(s.state)
 	}
 	var ended uint64

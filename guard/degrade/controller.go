@@ -65,7 +65,7 @@ func New(config Config) (*Controller, error) {
 	stop := make(chan struct{})
 	c := &Controller{
 		stop: sync.OnceFunc(func() { close(stop) }), stopped: make(chan struct{}),
-		level: Normal, changes: map[weir.Cause]uint64{},
+		level: Normal, changes: map[weir.Cause]uint64{ByLoad: 0, ByFailures: 0, ByOperator: 0},
 	}
 	for _, name := range slices.Sorted(maps.Keys(config.Features)) {
 		b, _ := breaker.New(breaker.Config{}) // Update configures it
