@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -14,8 +15,13 @@ import (
 	"github.com/weir/weir/ratelimit/redisquota"
 )
 
-// retireAfter lets requests that were routed before a reload reach their old gate.
-const retireAfter = time.Minute
+const (
+	// retireAfter lets requests that were routed before a reload reach their old gate.
+	retireAfter = time.Minute
+	// defaultRateKeys is the clients that a busy site sees in one window. A rate
+	// keeps each key for that long, and takes only some hundred bytes to.
+	defaultRateKeys = 100_000
+)
 
 // A gate is a running Gate.
 type gate struct {
@@ -95,9 +101,17 @@ func (s *settings) plan(name string, running *gate) (change, error) {
 	case g.Key == Source{}:
 		c.fresh, err = config.New(settings)
 	default:
-		c.fresh, err = admin.NewKeyed(config.New, settings, g.MaxKeys)
+		c.fresh, err = admin.NewKeyed(config.New, settings, g.maxKeys())
 	}
 	return c, err
+}
+
+// maxKeys leaves the kinds whose keys are large to the default of [weir.Keyed].
+func (g Gate) maxKeys() int {
+	if g.TokenBucket == nil && g.LeakyBucket == nil && g.FixedWindow == nil && g.SlidingWindow == nil && g.Stock == nil {
+		return g.MaxKeys
+	}
+	return cmp.Or(g.MaxKeys, defaultRateKeys)
 }
 
 // update gives the gates that stay their new settings: all of them, or none.

@@ -258,3 +258,13 @@ func TestRefusesToProxyToItself(t *testing.T) {
 	_, err := New(Config{Listen: ":8080", Upstream: "localhost:8080"}, slog.New(slog.DiscardHandler))
 	assert.ErrorContains(t, err, "own address")
 }
+
+func TestARateByClientHasRoomForABusySite(t *testing.T) {
+	g := start(t, "gates: {default: {fixed_window: {limit: 1, window: 1d}, key: client_ip}}", nil)
+	gate := g.proxy.settings.Load().gates[defaultGate]
+	for client := range 20_000 {
+		permit, err := gate.Acquire(t.Context(), weir.Request{Key: fmt.Sprint(client)})
+		require.NoError(t, err)
+		permit.Done(weir.Success)
+	}
+}
