@@ -189,14 +189,24 @@ func TestTrialsGrowRarerWhileTheLoadLasts(t *testing.T) {
 }
 
 func TestFewRefusalsOnReturnAreNoRelapse(t *testing.T) {
-	run(t, func(f *fixture) {
-		f.traffic(time.Second, weir.Shedding, 2, 1000, 1000)
-		f.traffic(6*time.Second, weir.Safe, 0.1, 500, 0)
-		f.traffic(400*time.Millisecond, weir.Shedding, 1, 300, 200)
-		f.is(degrade.Normal, "")
-		f.traffic(400*time.Millisecond, weir.Shedding, 1, 300, 200)
-		f.is(degrade.Warning, "ads")
-	})
+	for name, c := range map[string]struct {
+		rate      uint64
+		wait, few time.Duration
+	}{
+		"traffic has fallen": {500, 6 * time.Second, 2 * time.Second},
+		"on trial":           {2000, 61 * time.Second, 400 * time.Millisecond},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(f *fixture) {
+				f.traffic(time.Second, weir.Shedding, 2, 1000, 1000)
+				f.traffic(c.wait, weir.Safe, 0.1, c.rate, 0)
+				f.traffic(c.few, weir.Shedding, 1, c.rate*3/5, c.rate*2/5)
+				f.is(degrade.Normal, "")
+				f.traffic(c.few/2+200*time.Millisecond, weir.Shedding, 1, c.rate*3/5, c.rate*2/5)
+				f.is(degrade.Warning, "ads")
+			})
+		})
+	}
 }
 
 func call(ctx context.Context, f *degrade.Feature, err error) string {

@@ -27,8 +27,11 @@ const (
 	lastTrial  = 96
 	// A returning feature slows calls down, and a limiter sheds a few to learn that
 	// this is no queue. So for RecoverAfter the gate may refuse as many calls as
-	// arrive in graceTime plus graceCalls baselines, before that is a relapse.
+	// arrive in graceTime plus graceCalls baselines, before that is a relapse. Once
+	// traffic has fallen the return is likely to hold, and calmGrace lets the
+	// limiter finish its probe.
 	graceTime  = 250 * time.Millisecond
+	calmGrace  = time.Second
 	graceCalls = 2
 )
 
@@ -61,6 +64,7 @@ type ladder struct {
 	observedAt, unsafeAt time.Duration
 	loweredAt, raisedAt  time.Duration
 	rejectedAtRaise      uint64
+	grace                time.Duration
 	onTrial              bool // the last step was up, and has yet to prove itself
 	relapses             int
 }
@@ -126,7 +130,7 @@ func roomy(s *weir.Stats) bool { return s.InFlight < s.Limit/10 }
 func countsNothing(s *weir.Stats) bool { return s.Admitted+s.Rejected == 0 }
 
 func (l *ladder) withinGrace(s *weir.Stats) bool {
-	return float64(s.Rejected-l.rejectedAtRaise) < l.rate*(graceTime+graceCalls*s.Baseline).Seconds()
+	return float64(s.Rejected-l.rejectedAtRaise) < l.rate*(l.grace+graceCalls*s.Baseline).Seconds()
 }
 
 // measure updates the rate, and reports whether the gate has been refusing calls
@@ -146,11 +150,13 @@ func (l *ladder) recover(now, recoverAfter time.Duration) {
 	if last < 0 {
 		return
 	}
-	wait := recoverAfter
+	wait, grace := recoverAfter, calmGrace
 	if l.rate >= calmShare*l.peaks[last] {
+		grace = graceTime
 		wait *= time.Duration(min(firstTrial<<min(l.relapses, 8), lastTrial))
 	}
 	if now-max(l.unsafeAt, l.raisedAt) >= wait {
 		l.peaks, l.raisedAt, l.rejectedAtRaise, l.onTrial = l.peaks[:last], now, l.rejected, true
+		l.grace = grace
 	}
 }
