@@ -19,17 +19,18 @@ type estimate struct {
 	log, variance float64
 	mean          float64 // in nanoseconds
 	inFlight      float64
+	cohorts       int
 }
 
 func estimateOf(w Window) estimate {
-	return estimate{float64(w.Samples), math.Log(float64(w.Typical)), w.Spread * w.Spread, float64(w.Mean), w.InFlight}
+	return estimate{float64(w.Samples), math.Log(float64(w.Typical)), w.Spread * w.Spread, float64(w.Mean), w.InFlight, 1}
 }
 
 func (e estimate) merged(o estimate) estimate {
 	toward := func(from, to float64) float64 { return from + (to-from)*o.n/(e.n+o.n) }
 	return estimate{
 		min(e.n+o.n, mostWeight), toward(e.log, o.log), toward(e.variance, o.variance),
-		toward(e.mean, o.mean), toward(e.inFlight, o.inFlight),
+		toward(e.mean, o.mean), toward(e.inFlight, o.inFlight), e.cohorts + o.cohorts,
 	}
 }
 

@@ -33,10 +33,10 @@ type flight struct {
 	// idle sums the gaps with none in flight, the last of which ended at idleUntil.
 	// One under half a call is left out: a server with a hidden queue has those too.
 	idle, idleUntil time.Duration
-	lastEnd        time.Duration
-	oldest, newest *slot
-	spare          *slot
-	spares         int
+	lastEnd         time.Duration
+	oldest, newest  *slot
+	spare           *slot
+	spares          int
 
 	prompt *slot // the oldest call that is not overdue
 	live   *slot // the oldest call that is not stuck

@@ -134,7 +134,7 @@ func (o *open) calm(a *auto, w Window) {
 // wake checks by a shallow dip whether the slow windows were a queue.
 func (o *open) wake(a *auto) {
 	a.confirmed = 0
-	a.probe(&probing{kind: doubt, above: o.slow, throughput: o.throughput}, o.slow.inFlight*a.dip(1), CauseLatency)
+	a.probe(&probing{kind: doubt, above: o.slow, doubted: o.slow, throughput: o.throughput}, o.slow.inFlight*a.dip(1), CauseLatency)
 }
 
 func (o *open) alarm(a *auto, al alarm) {

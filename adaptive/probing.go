@@ -20,9 +20,11 @@ const (
 	// A level is measured until its standard error is one part in resolution of
 	// the rise that is to be explained, or finestError.
 	resolution, finestError = 4, 0.07
-	// raiseSamples must agree before the baseline rises. By then the rest of a
+	// So many calls and cohorts must agree before the baseline rises. By then the rest of a
 	// fleet has cut too, and a shared queue would be falling.
-	raiseSamples = 40
+	raiseSamples, raiseCohorts = 40, 3
+	// Far below what kept the backend full, there can be no queue.
+	farBelow = 0.3
 	// routineMemory is how many routine probes the baseline averages over.
 	routineMemory = 8
 )
@@ -42,6 +44,8 @@ type probing struct {
 	kind probeKind
 	// here is the latency at this step, and above that at the one before.
 	here, above estimate
+	// doubted is the latency that began a probe of that kind.
+	doubted estimate
 	// throughput is what the backend managed while it was full.
 	throughput float64
 	// resume is the limit to go back to after a routine probe, which may raise
@@ -114,14 +118,15 @@ func (p *probing) judge(a *auto, w Window) {
 		p.confirm(a)
 	case higher && first && p.kind == routine && !p.mayRaise: // the queue is a fleet's, and the rest did not dip
 		a.confirmed++
-	case w.Limit <= 1 && (lower || !b.trusted()): // there is no lower step
+	case w.Limit <= 1 && lower, !b.trusted() && p.emptied(w): // no lower step would show more
 		b.replace(p.here)
 		a.confirmed = 0
 	case !p.above.agrees(p.here):
-		p.fall(a, w)
+		p.above = p.here
+		p.stepDown(a, step*min(w.Limit, w.InFlight), CauseProbe)
 		return
 	case !p.provenFlat(b, w.Limit):
-		if p.above.inFlight < math.E*p.here.inFlight && w.Limit > 1 {
+		if !p.deepEnough(w.Limit) && p.above.inFlight < math.E*p.here.inFlight {
 			p.above = p.above.merged(p.here)
 			p.stepDown(a, step*min(w.Limit, w.InFlight), CauseProbe)
 		}
@@ -129,8 +134,8 @@ func (p *probing) judge(a *auto, w Window) {
 	default:
 		b.replace(p.above.merged(p.here))
 		a.confirmed, a.capacity = 0, 0
-		if p.kind == doubt {
-			a.safe = p.above.inFlight
+		if p.kind == doubt && b.slowdown(p.doubted) < (1+standing)/2 {
+			a.safe = p.doubted.inFlight
 			a.reopen(w, math.Inf(1))
 			return
 		}
@@ -154,6 +159,8 @@ func (p *probing) drain(a *auto, w Window) {
 func (p *probing) confirm(a *auto) {
 	a.confirmed++
 	switch b := &a.baseline; {
+	case p.kind == routine && p.mayRaise && p.here.slowerThan(b.estimate):
+		b.estimate = b.weighing(p.here.n).merged(p.here)
 	case p.kind == routine:
 		b.estimate = b.weighing(routineMemory * p.here.n).merged(p.here)
 	case p.here.log < b.log:
@@ -161,25 +168,27 @@ func (p *probing) confirm(a *auto) {
 	}
 }
 
-// fall goes on down, because latency is still changing.
-func (p *probing) fall(a *auto, w Window) {
-	if p.above = p.here; p.kind == doubt {
-		p.kind = pileUp
-	}
-	p.stepDown(a, step*min(w.Limit, w.InFlight), CauseProbe)
-}
-
 func (p *probing) stepDown(a *auto, limit float64, cause weir.Cause) {
 	p.here = estimate{}
 	a.probe(p, limit, cause)
 }
 
-// provenFlat reports whether a queue would surely have shown between the two
+// emptied reports whether this step admits too little to cause a queue.
+func (p *probing) emptied(w Window) bool {
+	return w.Limit <= 1 || p.here.cohorts > 1 && w.Limit < farBelow*p.throughput*p.here.mean/1e9
+}
+
+// deepEnough reports whether a queue would surely have shown between the two
 // steps, whose latencies agree.
-func (p *probing) provenFlat(b *baseline, limit float64) bool {
+func (p *probing) deepEnough(limit float64) bool {
 	unexplained := math.Log(p.above.inFlight/p.here.inFlight) - (p.above.log - p.here.log)
-	return (unexplained > sigmas*p.above.noise(p.here) || limit <= 1) &&
-		(p.above.n+p.here.n >= raiseSamples || p.here.log < b.log)
+	return unexplained > sigmas*p.above.noise(p.here) || limit <= 1
+}
+
+// provenFlat reports whether two steps that agree are enough to move the baseline.
+func (p *probing) provenFlat(b *baseline, limit float64) bool {
+	return p.deepEnough(limit) &&
+		(p.above.n+p.here.n >= raiseSamples && p.above.cohorts+p.here.cohorts >= raiseCohorts || p.here.log < b.log)
 }
 
 // finish hands over to steering, now that the baseline has changed by a factor.
