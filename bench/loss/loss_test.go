@@ -25,6 +25,7 @@ import (
 	"github.com/weir/weir/aimd"
 	"github.com/weir/weir/gradient"
 	"github.com/weir/weir/internal/display"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/sim/scenario"
 	"github.com/weir/weir/vegas"
@@ -151,6 +152,7 @@ func (t *table) add(label string, rows []row, figure func(sim.Result) float64) [
 func loss(r sim.Result) float64 { return r.Loss }
 
 func TestBuiltInScenarios(t *testing.T) {
+	testkit.LongSimulation(t)
 	out := newTable()
 	var rows []row
 	for _, name := range scenario.Names() {
@@ -173,6 +175,7 @@ func plain(name string, file scenario.File) bool {
 }
 
 func TestRandomScenarios(t *testing.T) {
+	testkit.LongSimulation(t)
 	var all, fair, healthy []row
 	for i := range uint64(*random) {
 		s := sim.Random(*seed + i)
