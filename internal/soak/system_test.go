@@ -80,7 +80,8 @@ func start(t *testing.T) *system {
 		}),
 		httplimit.WithStreamAfter(streamAfter),
 	)(http.HandlerFunc(s.serveHTTP)))
-	service.Config.IdleTimeout = 250 * time.Millisecond // or the proxy's spare connections would look like a leak
+	// The proxy's spare connections, used or not, would look like a leak.
+	service.Config.IdleTimeout, service.Config.ReadHeaderTimeout = 250*time.Millisecond, time.Second
 	service.Start()
 	t.Cleanup(service.Close)
 	s.serviceURL = service.URL
