@@ -20,16 +20,16 @@ const (
 // slot back once they add up to patience, or a flushed response has gone on for
 // that long. Waits may overlap.
 type pace struct {
-	call     interface{ Done(weir.Outcome) }
-	start    time.Time // of the call; the instants below are offsets from it
-	patience time.Duration
+	*pacing
+	call  interface{ Done(weir.Outcome) }
+	start time.Duration // of the call
 
 	mu        sync.Mutex
-	timer     *time.Timer
-	waits     int           // under way
-	since     time.Duration // when the first of them began
+	alarm     *alarm        // nil until it first waits or flushes
+	since     time.Duration // when the waits under way began
 	waited    time.Duration // before since
 	flushedAt time.Duration
+	waits     int32 // under way
 	flushed   bool
 	stopped   bool
 }
@@ -39,7 +39,7 @@ func (p *pace) wait() *pace {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.waits++; p.waits == 1 && !p.stopped {
-		p.since = time.Since(p.start)
+		p.since = p.now()
 		p.arm(p.since)
 	}
 	return p
@@ -49,7 +49,7 @@ func (p *pace) resume() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.waits--; p.waits == 0 && !p.stopped {
-		p.waited += time.Since(p.start) - p.since
+		p.waited += p.now() - p.since
 	}
 }
 
@@ -61,23 +61,23 @@ func (p *pace) flush() bool {
 	if p.stopped || p.flushed {
 		return false
 	}
-	p.flushed, p.flushedAt = true, time.Since(p.start)
+	p.flushed, p.flushedAt = true, p.now()
 	p.arm(p.flushedAt)
 	return true
 }
 
-// arm starts the timer unless it is running. It may fire early but never late,
-// so a busy call need not touch it.
+// arm makes sure of a check no later than patience could run out.
 func (p *pace) arm(now time.Duration) {
-	if p.timer == nil {
-		p.timer = time.AfterFunc(p.patienceLeft(now), p.check)
+	if p.alarm == nil {
+		p.alarm = p.alarms.Get().(*alarm)
+		p.alarm.pace.Store(p)
 	}
+	p.alarm.ringWithin(p.patienceLeft(now))
 }
 
 func (p *pace) check() {
 	p.mu.Lock()
-	now := time.Since(p.start)
-	p.timer = nil
+	now := p.now()
 	overdue := p.patienceLeft(now) <= 0
 	if !overdue && !p.stopped && (p.waits > 0 || p.flushed) {
 		p.arm(now)
@@ -118,14 +118,15 @@ func (p *pace) stop() (running, slow bool) {
 		return false, false
 	}
 	p.stopped = true
-	if p.timer != nil {
-		p.timer.Stop()
+	if p.alarm != nil {
+		p.alarm.pace.Store(nil)
+		p.alarms.Put(p.alarm)
 	}
 	if p.waits <= 0 && p.waited <= callerNoise {
 		return true, false
 	}
-	now := time.Since(p.start)
-	return true, p.waitedBy(now) > max(callerNoise, now/callerShare)
+	now := p.now()
+	return true, p.waitedBy(now) > max(callerNoise, (now-p.start)/callerShare)
 }
 
 // excuse keeps from the gate what a slow caller may have caused: the duration of

@@ -10,7 +10,11 @@ import (
 const rpcCodeHeader = "Grpc-Status"
 
 func isRPC(r *http.Request) bool {
-	return r.Method == http.MethodPost && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc")
+	if r.Method != http.MethodPost {
+		return false
+	}
+	mediaType := r.Header["Content-Type"] // Get would check the name's spelling on each call
+	return len(mediaType) > 0 && strings.HasPrefix(mediaType[0], "application/grpc")
 }
 
 // rpcStatus returns the status that stands for the gRPC error in h, which is

@@ -28,21 +28,22 @@ const serverStreamAfter = 250 * time.Millisecond
 // a call that keeps waiting for its client. None of them is a latency sample.
 func Middleware(gate weir.Gate, opts ...Option) func(http.Handler) http.Handler {
 	s := newSettings(gate, opts)
-	s.streamAfter = cmp.Or(s.streamAfter, serverStreamAfter)
 	if s.refuse == nil {
 		s.refuse = Refuse
 	}
 	queue := runq.New()
+	pacing := newPacing(queue.Epoch, cmp.Or(s.streamAfter, serverStreamAfter))
 	return func(next http.Handler) http.Handler {
-		return &server{settings: s, gate: gate, next: next, queue: queue}
+		return &server{settings: s, gate: gate, next: next, queue: queue, pacing: pacing}
 	}
 }
 
 type server struct {
 	settings
-	gate  weir.Gate
-	next  http.Handler
-	queue *runq.Watch
+	gate   weir.Gate
+	next   http.Handler
+	queue  *runq.Watch
+	pacing *pacing
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {

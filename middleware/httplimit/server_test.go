@@ -258,6 +258,14 @@ func TestServerAllocatesOnce(t *testing.T) {
 	assert.LessOrEqual(t, testing.AllocsPerRun(1000, func() { h.ServeHTTP(bareWriter{}, r) }), 1.0)
 }
 
+func TestServerAllocatesOnceForABody(t *testing.T) {
+	buffer := make([]byte, 16)
+	h := guarded(newLimiter(t, adaptive.Config{Algorithm: adaptive.Fixed(1)}),
+		func(_ http.ResponseWriter, r *http.Request) { _, _ = r.Body.Read(buffer) })
+	r := httptest.NewRequest(http.MethodPost, "/", slowPeer{})
+	assert.LessOrEqual(t, testing.AllocsPerRun(1000, func() { h.ServeHTTP(bareWriter{}, r) }), 1.0)
+}
+
 func TestStrayWriteReachesNoOtherRequest(t *testing.T) {
 	var gate gatetest.Recorder
 	var stray http.ResponseWriter

@@ -218,6 +218,26 @@ func TestSlowClientIsNotLatency(t *testing.T) {
 	}
 }
 
+func TestStalledUploadGetsJustItsPatienceAfterOtherCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var gate gatetest.Recorder
+		h := guarded(&gate, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })
+		post := func(delay time.Duration) {
+			h.ServeHTTP(bareWriter{}, httptest.NewRequest(http.MethodPost, "/", slowPeer{delay: delay}))
+		}
+		for _, gap := range []time.Duration{0, 100 * time.Millisecond, 250 * time.Millisecond, time.Minute} {
+			post(0)
+			time.Sleep(gap)
+			go post(time.Second)
+			time.Sleep(249 * time.Millisecond)
+			assert.Equal(t, 1, gate.InFlight(), gap)
+			time.Sleep(2 * time.Millisecond)
+			assert.Zero(t, gate.InFlight(), gap)
+			time.Sleep(time.Second)
+		}
+	})
+}
+
 type readerFromWriter struct{ bareWriter }
 
 func (readerFromWriter) ReadFrom(src io.Reader) (int64, error) { return io.Copy(io.Discard, src) }

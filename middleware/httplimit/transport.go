@@ -30,14 +30,17 @@ const clientStreamAfter = 2 * time.Second
 // each request, so a proxy does not pass on what an untrusted caller claimed.
 func Transport(gate weir.Gate, base http.RoundTripper, opts ...Option) http.RoundTripper {
 	s := newSettings(gate, opts)
-	s.streamAfter = cmp.Or(s.streamAfter, clientStreamAfter)
-	return &transport{settings: s, Base: web.BaseOr(base), client: admit.NewClient(gate, !s.noBackoff)}
+	return &transport{
+		settings: s, Base: web.BaseOr(base), client: admit.NewClient(gate, !s.noBackoff),
+		pacing: newPacing(time.Now(), cmp.Or(s.streamAfter, clientStreamAfter)),
+	}
 }
 
 type transport struct {
 	settings
 	web.Base
 	client *admit.Client
+	pacing *pacing
 }
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -56,6 +59,6 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return web.Unsent(r, err)
 	}
 	x := &exchange{transport: t, call: call, request: r}
-	x.pace = pace{call: &x.call, start: time.Now(), patience: t.streamAfter}
+	x.pace = pace{pacing: t.pacing, call: &x.call, start: t.pacing.now()}
 	return x.send(sent)
 }

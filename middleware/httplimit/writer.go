@@ -56,7 +56,7 @@ func (w *writer) paced() *pace {
 }
 
 func (w *writer) begin(p *pace) *pace {
-	p.call, p.start, p.patience = &w.permit, w.server.queue.Epoch.Add(w.admitted), w.server.streamAfter
+	p.pacing, p.call, p.start = w.server.pacing, &w.permit, w.admitted
 	return p
 }
 
