@@ -112,7 +112,7 @@ func (s *Stats) merge(o *Stats) {
 		s.Cause = o.Cause
 	}
 	s.Utilisation, s.Level = max(s.Utilisation, o.Utilisation), max(s.Level, o.Level)
-	s.Counts.add(&o.Counts)
+	s.add(&o.Counts)
 	for _, r := range o.Readings {
 		if i := slices.IndexFunc(s.Readings, func(have Reading) bool { return have.Name == r.Name }); i >= 0 {
 			s.Readings[i].Value += r.Value

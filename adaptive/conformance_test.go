@@ -95,7 +95,7 @@ func mixedCall(t *testing.T, l *adaptive.Limiter, kind float64) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	permit, err := l.Acquire(ctx, weir.Request{})
-	assert.NoError(t, err)
+	assert.Equal(t, "admitted", reason(err))
 	switch {
 	case kind < 0.3:
 		time.Sleep(2 * ms)

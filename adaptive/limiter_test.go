@@ -126,7 +126,7 @@ func TestMaxLimitAndCountsHoldUnderConcurrentUseAndUpdates(t *testing.T) {
 				if rng.IntN(200) == 0 {
 					c := adaptive.Config{MaxLimit: 1 + rng.IntN(most), Queue: adaptive.Queue{MaxWait: time.Duration(rng.IntN(2)) * ms}}
 					c.Target.P90 = time.Duration(rng.IntN(2)) * time.Microsecond
-					assert.NoError(t, l.Update(c))
+					assert.NoError(t, l.Update(c)) //nolint:testifylint // require must not be called from a goroutine
 				}
 				permit, err := l.Acquire(t.Context(), weir.Request{Priority: weir.Priority(rng.IntN(9) / 8)})
 				if err == nil {

@@ -101,8 +101,8 @@ func (o *open) judge(a *auto, w Window) {
 		}
 		return
 	}
-	fewWorkers := b.coupling.strength() * math.Pow(min(1, 4/a.safe), 2)
-	if a.wakeAt == 0 && o.slowWindows >= 2 && float64(o.slowCalls) > standingCalls+coupledStandingCalls*fewWorkers {
+	small := b.coupling.strength() * math.Pow(min(1, fewWorkers/a.safe), 2)
+	if a.wakeAt == 0 && o.slowWindows >= 2 && float64(o.slowCalls) > standingCalls+coupledStandingCalls*small {
 		a.wakeAt = boundary(w.End, gather*b.latency())
 	}
 }

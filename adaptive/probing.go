@@ -106,7 +106,8 @@ func (p *probing) judge(a *auto, w Window) {
 	if !first {
 		rise = math.Abs(p.above.log - b.log)
 	}
-	if !(first && p.kind == routine) && b.error(p.here.n) > max(min(rise, math.Ln2)/resolution, finestError) {
+	glance := first && p.kind == routine // it only joins an average, so it need not be precise
+	if !glance && b.error(p.here.n) > max(min(rise, math.Ln2)/resolution, finestError) {
 		return
 	}
 
@@ -116,7 +117,7 @@ func (p *probing) judge(a *auto, w Window) {
 	switch {
 	case b.trusted() && !lower && !higher:
 		p.confirm(a)
-	case higher && first && p.kind == routine && !p.mayRaise: // the queue is a fleet's, and the rest did not dip
+	case higher && glance && !p.mayRaise: // the queue is a fleet's, and the rest did not dip
 		a.confirmed++
 	case w.Limit <= 1 && lower, !b.trusted() && p.emptied(w): // no lower step would show more
 		b.replace(p.here)

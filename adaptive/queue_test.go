@@ -200,7 +200,7 @@ func TestBackpressureFindsTheCapacityWhenAllCallsArriveAtOnce(t *testing.T) {
 		for range 5000 {
 			callers.Go(func() {
 				permit, err := l.Acquire(ctx, weir.Request{})
-				assert.NoError(t, err)
+				assert.Equal(t, "admitted", reason(err))
 				workers <- struct{}{}
 				time.Sleep(40 * ms)
 				<-workers

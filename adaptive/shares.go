@@ -21,9 +21,9 @@ const (
 	fullFavour = 0.05
 	// Counts of admissions are halved after so many more, which bounds the
 	// tenants remembered to about as many.
-	priorityMemory, tenantMemory = 256, 4096
+	priorityMemory, tenantMemory = 256, 1024
 	// forgetAfter ordinary calls in a row, the limiter stops keeping shares.
-	forgetAfter = 2 * tenantMemory
+	forgetAfter = 8 * tenantMemory
 )
 
 // shares tracks who has lately been admitted.
@@ -97,18 +97,16 @@ func (s *shares) favour(r *weir.Request, weights map[string]float64) float64 {
 			higher += n
 		}
 	}
-	byPriority := min(lower/max(all*fullFavour, 1), 1)
-	if byPriority == 1 || len(s.usage) == 0 {
-		return byPriority
+	favour := min(lower/max(all*fullFavour, 1), 1)
+	if favour < 1 && len(s.usage) > 0 {
+		// A tenant with half the typical load, or less, has all the headroom.
+		load := float64((s.usage[maphash.String(s.seed, r.Tenant)].calls + 1) * cost(weights, r.Tenant))
+		favour += (1 - favour) * clamp(2*(1-load*float64(s.calls)/float64(s.loads)), 0, 1)
 	}
-
-	// A tenant with half the typical load, or less, has all the headroom.
-	load := float64((s.usage[maphash.String(s.seed, r.Tenant)].calls + 1) * cost(weights, r.Tenant))
-	byTenant := min(max(2*(1-load*float64(s.calls)/float64(s.loads)), 0), 1)
 	if higher >= 1 {
-		byTenant /= 2 // priority comes first
+		return favour / 3 // the rest is for the higher priority
 	}
-	return byPriority + (1-byPriority)*byTenant
+	return favour
 }
 
 // roomFor notes r's arrival, and returns the number in flight below which it is admitted.

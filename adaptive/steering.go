@@ -17,8 +17,8 @@ const (
 	halfGainError = 0.1
 	// leastLimit lets a fleet have more members than its backend has workers.
 	leastLimit = 0.2
-	// leastWaiting calls keep one or two workers over 90% busy at twice their capacity.
-	leastWaiting = 2.3
+	// leastWaiting calls keep up to fewWorkers over 90% busy at twice their capacity.
+	leastWaiting, fewWorkers = 2.3, 4
 	// safeJump is how fast the limit returns to a level that lately met no queue.
 	safeJump = 4
 
@@ -28,7 +28,8 @@ const (
 	squeezed, clearly = 0.7, 0.15
 
 	// Routine probes cost about probeCost of throughput, and come at least every
-	// longestPeriod baselines: sooner after the baseline has changed.
+	// longestPeriod baselines, which keeps a fleet in step: sooner after the
+	// baseline has changed, and less often at a small backend that is plainly its own.
 	probeCost, longestPeriod = 0.004, 256
 
 	// The load fits if, over fitsCalls calls, the share refused is under
@@ -38,6 +39,8 @@ const (
 	fitsCalls, fitsBelow          = 60, 0.55
 	strayRefusals, chanceRefusals = 0.1, 0.3
 	leastIdle                     = 0.02
+	// It must do so for fitsFor, which outlasts the stalls of a real machine.
+	fitsFor = 250 * time.Millisecond
 )
 
 // boosts multiply the limit after one, two, three... windows with no queue.
@@ -140,7 +143,7 @@ func (s *steering) next(a *auto, w Window, e estimate) (float64, weir.Cause) {
 	}
 
 	if b.coupling.strength() > 0.5 {
-		limit = max(limit, min(w.throughput()*b.latency().Seconds(), 2)+leastWaiting)
+		limit = max(limit, min(w.throughput()*b.latency().Seconds(), fewWorkers)+leastWaiting)
 	}
 	switch {
 	case cause != CauseRoom:
@@ -155,6 +158,9 @@ func (s *steering) next(a *auto, w Window, e estimate) (float64, weir.Cause) {
 func (s *steering) fits(a *auto, w Window) bool {
 	s.offered, s.refused = s.offered+w.Admitted+w.Refused, s.refused+w.Refused
 	s.length, s.idle = s.length+w.Length, s.idle+w.idle
+	if s.length < fitsFor {
+		return false
+	}
 	idled := s.idle > scale(s.length, leastIdle)
 	b, n := &a.baseline, float64(s.offered)
 	refused, load := float64(s.refused)/n, n*float64(b.latency())/float64(s.length)
@@ -178,7 +184,8 @@ func (s *steering) fits(a *auto, w Window) bool {
 func (s *steering) schedule(a *auto, w Window) {
 	aim := a.aim(w.Limit)
 	cost := scale(w.Length, max(1-s.depth(a)*aim, tolerance))
-	period := min(scale(cost, 1/probeCost), longestPeriod*a.baseline.latency()>>max(2-a.confirmed, 0))
+	longest := scale(a.baseline.latency(), longestPeriod*(1+3*a.baseline.coupling.strength()))
+	period := min(scale(cost, 1/probeCost), longest>>max(2-a.confirmed, 0))
 	a.wakeAt = boundary(w.End+period/3, period)
 }
 

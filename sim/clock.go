@@ -38,7 +38,7 @@ func (e *engine) drive() {
 					e.step()
 				}
 			})
-			defer stop() //nolint:gocritic // every thread lives to the end of the run
+			defer stop() // every thread lives to the end of the run
 			e.thread = t
 		}
 		e.thread.resume()

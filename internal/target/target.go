@@ -174,7 +174,7 @@ func (g *Governor) Step(now time.Duration, load float64, pressed bool) weir.Caus
 	if !g.ripe(now, max(4*cutSamples, tailSamples/(1-g.goals[len(g.goals)-1].quantile))) {
 		return ""
 	}
-	cause := g.steer(now)
+	cause := g.steer()
 	g.restoreTargets(now)
 	g.startTrial(now)
 	return cause
@@ -215,7 +215,7 @@ func (g *Governor) cut(now time.Duration, load float64, goal *goal) weir.Cause {
 }
 
 // steer moves the cap after a trial without a breach.
-func (g *Governor) steer(now time.Duration) weir.Cause {
+func (g *Governor) steer() weir.Cause {
 	if math.IsInf(g.cap, 1) {
 		return ""
 	}
