@@ -40,8 +40,8 @@ func (m *Mode) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Refusals counts calls by [weir.Reason], then by their priority's Rank.
-type Refusals = [weir.NumReasons][weir.NumPriorities]uint64
+// Rejections counts calls by [weir.Reason], then by their priority's Rank.
+type Rejections = [weir.NumReasons][weir.NumPriorities]uint64
 
 // A Gate is another gate with a [Mode]. [Registry.Add] makes one.
 type Gate struct {
@@ -53,7 +53,7 @@ type Gate struct {
 	// The inner gate counts its own refusals. Those it adds during a dry run are
 	// booked as waived whenever it is read, so that no call pays for the count.
 	mu           sync.Mutex
-	seen, waived Refusals
+	seen, waived Rejections
 }
 
 func newGate(inner weir.Gate) *Gate {
@@ -126,7 +126,7 @@ func (g *Gate) Stats() weir.Stats {
 
 // DryRunRejected counts the calls that a dry run admitted and the gate would
 // have refused or made wait.
-func (g *Gate) DryRunRejected() Refusals {
+func (g *Gate) DryRunRejected() Rejections {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.Mode() != Enforce {

@@ -12,7 +12,7 @@
 //	Update(C) error
 //
 // for any struct C gets its settings shown and updated, under the names of C's
-// fields in snake case. Every gate in this module has all three.
+// fields in snake case. A keyed gate needs [NewKeyed] for that.
 package admin
 
 import (
@@ -59,8 +59,8 @@ func (r *Registry) Add(name string, gate weir.Gate) (*Gate, error) {
 
 // Watch lists something that has no modes, such as a cache, under name.
 func (r *Registry) Watch(name string, reporter weir.Reporter) error {
-	if err := CheckName(name); err != nil {
-		return fmt.Errorf("admin: %w", err)
+	if !validName.MatchString(name) {
+		return fmt.Errorf(`admin: the name %.40q must be 1 to 128 letters, digits and "_.:-", starting with a letter or digit`, name)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -75,14 +75,6 @@ func (r *Registry) Watch(name string, reporter weir.Reporter) error {
 		r.entries = map[string]weir.Reporter{}
 	}
 	r.entries[name] = reporter
-	return nil
-}
-
-// CheckName returns an error unless a registry would take name.
-func CheckName(name string) error {
-	if !validName.MatchString(name) {
-		return fmt.Errorf(`the name %.40q must be 1 to 128 letters, digits and "_.:-", starting with a letter or digit`, name)
-	}
 	return nil
 }
 

@@ -83,7 +83,7 @@ func finite(f float64) float64 {
 	return min(max(f, -math.MaxFloat64), math.MaxFloat64)
 }
 
-func byName(counts Refusals) map[string]map[string]uint64 {
+func byName(counts Rejections) map[string]map[string]uint64 {
 	named := map[string]map[string]uint64{}
 	for reason := range counts {
 		priorities := map[string]uint64{}

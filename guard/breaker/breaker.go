@@ -39,11 +39,9 @@ const (
 // for it, and the other outcomes not at all. It has no goroutine, and always
 // runs on the system clock, as gobreaker does.
 type Breaker struct {
-	clock     weir.Clock
-	spell     atomic.Pointer[spell] // replaced under mu
-	admitted  atomic.Uint64
-	completed [weir.NumOutcomes]atomic.Uint64
-	rejected  tally.Rejections
+	clock weir.Clock
+	spell atomic.Pointer[spell] // replaced under mu
+	calls tally.Calls
 
 	mu       sync.Mutex
 	onChange func(from, to State)
@@ -81,11 +79,11 @@ func (b *Breaker) Acquire(_ context.Context, r weir.Request) (weir.Permit, error
 	if c.spell.state != Closed {
 		wait := c.spell.until - c.start
 		if wait > 0 || c.spell.config.Force == ForceOpen || !b.admitProbe(&c) {
-			b.rejected.Add(weir.BreakerOpen, r.Priority)
+			b.calls.Rejected.Add(weir.BreakerOpen, r.Priority)
 			return weir.Permit{}, weir.Reject(weir.BreakerOpen, wait)
 		}
 	}
-	b.admitted.Add(1)
+	b.calls.Admitted.Add(1)
 	return weir.NewPermit(tickets.Issue(c)), nil
 }
 
@@ -119,7 +117,7 @@ func fail() (struct{}, error)    { return struct{}{}, errFailed }
 
 func (c call) End(o weir.Outcome) {
 	b, config := c.breaker, c.spell.config
-	b.completed[o].Add(1)
+	b.calls.Completed[o].Add(1)
 	if o == weir.Success && config.SlowCall > 0 && b.clock.Now()-c.start > config.SlowCall {
 		o = weir.Failure
 	}

@@ -2,12 +2,10 @@ package breaker
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir/weir/internal/check"
+	"github.com/weir/weir/internal/enum"
 )
 
 // Config configures a [Breaker]. The zero Config opens when half of at least
@@ -78,22 +76,10 @@ const (
 
 var overrideNames = []string{"auto", "open", "closed"}
 
-func (o Override) String() string {
-	if o > ForceClosed {
-		return fmt.Sprint(uint8(o))
-	}
-	return overrideNames[o]
-}
+func (o Override) String() string { return enum.Name(overrideNames, o) }
 
 // MarshalText spells the override as auto, open or closed.
 func (o Override) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
 
 // UnmarshalText reads auto, open or closed, in any letter case.
-func (o *Override) UnmarshalText(text []byte) error {
-	i := slices.Index(overrideNames, strings.ToLower(string(text)))
-	if i < 0 {
-		return fmt.Errorf("force %.40q is not one of %s", text, strings.Join(overrideNames, ", "))
-	}
-	*o = Override(i)
-	return nil
-}
+func (o *Override) UnmarshalText(text []byte) error { return enum.Parse(overrideNames, text, o) }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/tally"
 )
 
 // State returns the breaker's state.
@@ -79,7 +80,8 @@ func (b *Breaker) Idle() bool {
 func (b *Breaker) Stats() weir.Stats {
 	defer b.unlock(b.lock())
 	s := b.spell.Load()
-	stats := weir.Stats{Level: b.mark.Level(b.clock.Now())}
+	stats := b.calls.Stats()
+	stats.Level = b.mark.Level(b.clock.Now())
 	if s.config.Force == ForceOpen {
 		stats.Level = weir.Shedding
 	}
@@ -87,25 +89,10 @@ func (b *Breaker) Stats() weir.Stats {
 	if maps.Copy(stats.Changes, b.changes); len(b.changes) > 0 {
 		stats.Cause = weir.Cause(s.state)
 	}
-	var ended uint64
-	for o := range b.completed {
-		stats.Completed[o] = b.completed[o].Load()
-		ended += stats.Completed[o]
-	}
-	stats.Admitted = b.admitted.Load() // read last, so that it is never behind
-	stats.InFlight = int(stats.Admitted - ended)
-	b.rejected.Report(&stats.Counts)
 	stats.Readings = []weir.Reading{
-		{Name: "breakers_open", Help: "Breakers that refuse every call.", Value: count(s.state == Open)},
-		{Name: "breakers_half_open", Help: "Breakers that admit only probes.", Value: count(s.state == HalfOpen)},
-		{Name: "breakers_forced", Help: "Breakers that an operator holds open or closed.", Value: count(s.config.Force != Auto)},
+		{Name: "breakers_open", Help: "Breakers that refuse every call.", Value: tally.OneIf(s.state == Open)},
+		{Name: "breakers_half_open", Help: "Breakers that admit only probes.", Value: tally.OneIf(s.state == HalfOpen)},
+		{Name: "breakers_forced", Help: "Breakers that an operator holds open or closed.", Value: tally.OneIf(s.config.Force != Auto)},
 	}
 	return stats
-}
-
-func count(is bool) float64 {
-	if is {
-		return 1
-	}
-	return 0
 }

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/guard/breaker"
 	"github.com/weir/weir/internal/check"
+	"github.com/weir/weir/internal/enum"
 )
 
 // Config configures a [Controller]. Features is required.
@@ -42,7 +42,7 @@ type FeatureConfig struct {
 	// Rank orders the features of one level: the lowest go off first and come back
 	// last, and equals move together.
 	Rank int
-	// Force holds the feature on or off. The default is Follow.
+	// Force holds the feature on or off. The default is Auto.
 	Force Override
 	// Breaker says which share of failures turns the feature off, and for how long.
 	// Its OnChange is not used.
@@ -65,12 +65,15 @@ func (c Config) withDefaults() (Config, error) {
 		if name == "" {
 			err = errors.New("it needs a name")
 		}
-		if err := cmp.Or(err, check.Range("OffAt", f.OffAt, Warning, Critical), check.Range("Force", f.Force, Follow, ForceOff)); err != nil {
+		if err := cmp.Or(err, check.Range("OffAt", f.OffAt, Warning, Critical), check.Range("Force", f.Force, Auto, ForceOff)); err != nil {
 			errs = append(errs, fmt.Errorf("feature %.40q: %w", name, err))
 		}
 	}
 	return c, check.First("degrade", errs...)
 }
+
+// Auto, as a ForceLevel or a feature's Force, leaves the choice to the controller.
+const Auto = 0
 
 // Level is how degraded a service is.
 type Level uint8
@@ -78,8 +81,7 @@ type Level uint8
 // The levels. The controller is at the highest OffAt of the features that load
 // has turned off, or at Critical if the gate sheds with all of them off.
 const (
-	Auto Level = iota // in a Config, not set; a controller is never at this level
-	Normal
+	Normal Level = iota + 1
 	Warning
 	Error
 	Critical
@@ -87,46 +89,29 @@ const (
 
 var levelNames = []string{"auto", "normal", "warning", "error", "critical"}
 
-func (l Level) String() string { return spell(levelNames, l) }
+func (l Level) String() string { return enum.Name(levelNames, l) }
 
 // MarshalText spells the level's name in lower case.
 func (l Level) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
 
 // UnmarshalText reads a level's name in any letter case.
-func (l *Level) UnmarshalText(text []byte) error { return read(levelNames, text, l) }
+func (l *Level) UnmarshalText(text []byte) error { return enum.Parse(levelNames, text, l) }
 
 // An Override is an operator's order about one feature.
 type Override uint8
 
 // The overrides.
 const (
-	Follow   Override = iota // go by the level and the feature's failures
-	ForceOn                  // on, whatever happens
-	ForceOff                 // off until further notice
+	ForceOn  Override = iota + 1 // on, whatever happens
+	ForceOff                     // off until further notice
 )
 
 var overrideNames = []string{"auto", "on", "off"}
 
-func (o Override) String() string { return spell(overrideNames, o) }
+func (o Override) String() string { return enum.Name(overrideNames, o) }
 
 // MarshalText spells the override as auto, on or off.
 func (o Override) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
 
 // UnmarshalText reads auto, on or off, in any letter case.
-func (o *Override) UnmarshalText(text []byte) error { return read(overrideNames, text, o) }
-
-func spell[T ~uint8](names []string, value T) string {
-	if int(value) >= len(names) {
-		return fmt.Sprint(uint8(value))
-	}
-	return names[value]
-}
-
-func read[T ~uint8](names []string, text []byte, into *T) error {
-	i := slices.Index(names, strings.ToLower(string(text)))
-	if i < 0 {
-		return fmt.Errorf("%.40q is not one of %s", text, strings.Join(names, ", "))
-	}
-	*into = T(i)
-	return nil
-}
+func (o *Override) UnmarshalText(text []byte) error { return enum.Parse(overrideNames, text, o) }

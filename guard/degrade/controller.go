@@ -65,7 +65,7 @@ func New(config Config) (*Controller, error) {
 	stop := make(chan struct{})
 	c := &Controller{
 		stop: sync.OnceFunc(func() { close(stop) }), stopped: make(chan struct{}),
-		level: Normal, changes: map[weir.Cause]uint64{ByLoad: 0, ByFailures: 0, ByOperator: 0},
+		level: Normal, changes: map[weir.Cause]uint64{CauseLoad: 0, CauseFailures: 0, CauseOperator: 0},
 	}
 	for _, name := range slices.Sorted(maps.Keys(config.Features)) {
 		b, _ := breaker.New(breaker.Config{}) // Update configures it
@@ -136,7 +136,7 @@ func (c *Controller) Update(config Config) error {
 		rungs = append(rungs, rung{settings.OffAt, settings.Rank})
 	}
 	c.ladder.setRungs(rungs)
-	c.apply(ByOperator)
+	c.apply(CauseOperator)
 	return nil
 }
 
@@ -164,7 +164,7 @@ func (c *Controller) step(now time.Duration) {
 
 	c.mu.Lock()
 	c.ladder.observe(now, &stats, config.RecoverAfter)
-	c.apply(ByLoad)
+	c.apply(CauseLoad)
 	news := c.news
 	c.news = nil
 	c.mu.Unlock()
@@ -199,15 +199,15 @@ func (c *Controller) judge(f *Feature) (state uint32, offBy weir.Cause) {
 	case settings.Force == ForceOn:
 		return forcedOn, ""
 	case settings.Force == ForceOff, forced >= settings.OffAt:
-		return held, ByOperator
+		return held, CauseOperator
 	case forced == Auto && c.ladder.isOff(rung{settings.OffAt, settings.Rank}):
-		return held, ByLoad
+		return held, CauseLoad
 	}
 	switch f.breaker.State() {
 	case breaker.Open:
-		return failing, ByFailures
+		return failing, CauseFailures
 	case breaker.HalfOpen: // enabled so that probes are made, but no news until they succeed
-		return watched, ByFailures
+		return watched, CauseFailures
 	}
 	return watched, ""
 }

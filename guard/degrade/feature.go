@@ -12,9 +12,9 @@ import (
 
 // The causes of a [Change], and of a feature's being off.
 const (
-	ByLoad     weir.Cause = "load"
-	ByFailures weir.Cause = "failures"
-	ByOperator weir.Cause = "operator"
+	CauseLoad     weir.Cause = "load"
+	CauseFailures weir.Cause = "failures"
+	CauseOperator weir.Cause = "operator"
 )
 
 // The states of a feature, in order of how much they let through.
@@ -59,11 +59,7 @@ func (f *Feature) Stats() weir.Stats {
 	s := f.breaker.Stats()
 	f.rejected.Report(&s.Counts)
 	s.Level = weir.Safe // the service is well without it, so load balancers must not look elsewhere
-	on := weir.Reading{Name: "feature_enabled", Help: "1 while the feature is on."}
-	if f.Enabled() {
-		on.Value = 1
-	}
-	s.Readings = append(s.Readings, on)
+	s.Readings = append(s.Readings, weir.Reading{Name: "feature_enabled", Help: "1 while the feature is on.", Value: tally.OneIf(f.Enabled())})
 	return s
 }
 

@@ -4,6 +4,7 @@
 package admit
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 
@@ -45,19 +46,26 @@ func (p *Policy[C]) amend(c C, r *weir.Request) {
 	}
 }
 
+// Believe gives r the priority and tenant in a trusted caller's headers. A value
+// that is absent or makes no sense changes nothing.
+func Believe(r *weir.Request, priority, tenant string) {
+	if priority != "" {
+		_ = r.Priority.UnmarshalText([]byte(priority))
+	}
+	if len(tenant) <= maxTenantBytes {
+		name, _ := url.PathUnescape(tenant)
+		r.Tenant = cmp.Or(name, r.Tenant)
+	}
+}
+
 // Inbound completes r, which has the default key, for a call that a server has
 // received. If the handler needs a new context to pass on the priority and tenant,
-// it returns that, and otherwise nil. Header values that make no sense are ignored.
+// it returns that, and otherwise nil.
 func (p *Policy[C]) Inbound(ctx context.Context, c C, r *weir.Request, header func(C, string) string) context.Context {
 	inherited := weir.PriorityFrom(ctx)
 	r.Priority = inherited
 	if p.trusts(c) {
-		if text := header(c, PriorityHeader); text != "" {
-			_ = r.Priority.UnmarshalText([]byte(text))
-		}
-		if text := header(c, TenantHeader); len(text) <= maxTenantBytes {
-			r.Tenant, _ = url.PathUnescape(text)
-		}
+		Believe(r, header(c, PriorityHeader), header(c, TenantHeader))
 	}
 	p.amend(c, r)
 	if r.Priority == inherited && r.Tenant == "" {

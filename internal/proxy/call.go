@@ -7,14 +7,13 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/guard/budget"
 	"github.com/weir/weir/internal/admit"
-	"github.com/weir/weir/middleware/httplimit"
+	"github.com/weir/weir/internal/web"
 )
 
 const (
@@ -124,13 +123,13 @@ func (c *call) rewrite(r *httputil.ProxyRequest) {
 		}
 	}
 
-	delete(out, httplimit.PriorityHeader)
-	delete(out, httplimit.TenantHeader)
+	delete(out, admit.PriorityHeader)
+	delete(out, admit.TenantHeader)
 	if c.request.Priority != weir.Normal {
-		out.Set(httplimit.PriorityHeader, c.request.Priority.String())
+		out.Set(admit.PriorityHeader, c.request.Priority.String())
 	}
 	if c.request.Tenant != "" {
-		out.Set(httplimit.TenantHeader, url.PathEscape(c.request.Tenant))
+		out.Set(admit.TenantHeader, url.PathEscape(c.request.Tenant))
 	}
 	if !c.client.trusted {
 		delete(out, budget.Header)
@@ -146,17 +145,16 @@ func (c *call) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.outcome = judge(resp.StatusCode)
+	c.outcome = web.Outcome(resp.StatusCode)
 	if resp.StatusCode == http.StatusSwitchingProtocols {
 		c.permit.Done(weir.Ignore)
 		return resp, nil
 	}
 	closeIfUnread(c.writer, c.upload)
-	contentType := resp.Header["Content-Type"]
-	if contentType == nil {
+	if resp.Header["Content-Type"] == nil {
 		c.writer.Header()["Content-Type"] = nil // or net/http would guess one
 	}
-	events := len(contentType) > 0 && strings.HasPrefix(strings.ToLower(contentType[0]), "text/event-stream")
+	events := web.IsStream(resp.Header)
 	if c.outcome == weir.Success && (events || c.streamed) {
 		c.outcome = weir.Ignore
 	}
@@ -168,18 +166,6 @@ func (c *call) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	c.body, resp.Body = resp.Body, c
 	return resp, nil
-}
-
-func judge(status int) weir.Outcome {
-	switch {
-	case status < http.StatusBadRequest:
-		return weir.Success
-	case status < http.StatusInternalServerError:
-		return weir.Ignore
-	case status == http.StatusServiceUnavailable, status == http.StatusGatewayTimeout:
-		return weir.Overload
-	}
-	return weir.Failure
 }
 
 // Read reads the response's body. One with no length may be silent for ever.

@@ -17,7 +17,7 @@ import (
 const (
 	// subscriberBits is the size of the IPv6 network that one subscriber gets.
 	subscriberBits = 64
-	// maxTenantBytes is well above any account name.
+	// maxTenantBytes is well above any account name, and fits the upstream's header once escaped.
 	maxTenantBytes = 256
 )
 

@@ -172,7 +172,8 @@ func (c Config) check() error {
 		}
 	}
 	for _, name := range names {
-		errs = append(errs, admin.CheckName(name))
+		_, err := new(admin.Registry).Add(name, weir.Chain())
+		errs = append(errs, err)
 		if c.Gates[name].Quota != nil && c.Redis == "" {
 			errs = append(errs, fmt.Errorf("the quota in Gates[%q] needs redis to be set", name))
 		}

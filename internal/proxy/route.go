@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/middleware/httplimit"
+	"github.com/weir/weir/internal/admit"
 )
 
 // keySeparator can be in no header, host or address.
@@ -98,14 +98,8 @@ func (r *route) describe(req *http.Request, c client) weir.Request {
 		}
 		request.Key += source.key(req, c)
 	}
-	if !c.trusted {
-		return request
-	}
-	if claim := req.Header.Get(httplimit.PriorityHeader); claim != "" {
-		_ = request.Priority.UnmarshalText([]byte(claim)) // nonsense leaves the route's
-	}
-	if claim, _ := url.PathUnescape(req.Header.Get(httplimit.TenantHeader)); claim != "" && len(claim) <= maxTenantBytes {
-		request.Tenant = claim
+	if c.trusted {
+		admit.Believe(&request, req.Header.Get(admit.PriorityHeader), req.Header.Get(admit.TenantHeader))
 	}
 	return request
 }

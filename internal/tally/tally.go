@@ -25,3 +25,11 @@ func (r *Rejections) Report(c *weir.Counts) {
 		}
 	}
 }
+
+// OneIf is the value of a reading that says yes or no.
+func OneIf(is bool) float64 {
+	if is {
+		return 1
+	}
+	return 0
+}

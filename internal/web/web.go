@@ -5,6 +5,8 @@ package web
 import (
 	"net/http"
 	"strings"
+
+	"github.com/weir/weir"
 )
 
 // A Base is the RoundTripper beneath another. Embedding it forwards
@@ -58,6 +60,19 @@ func CopyBack(r, copied *http.Request) {
 	if r.MultipartForm != copied.MultipartForm {
 		r.MultipartForm = copied.MultipartForm
 	}
+}
+
+// Outcome judges a call by the status of its response.
+func Outcome(status int) weir.Outcome {
+	switch {
+	case status < http.StatusBadRequest:
+		return weir.Success
+	case status < http.StatusInternalServerError:
+		return weir.Ignore
+	case status == http.StatusServiceUnavailable, status == http.StatusGatewayTimeout:
+		return weir.Overload
+	}
+	return weir.Failure
 }
 
 // IsStream reports whether a response's type is one that has no end.

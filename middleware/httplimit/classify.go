@@ -5,6 +5,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/admit"
+	"github.com/weir/weir/internal/web"
 )
 
 // A Result is how a call ended, for [WithClassifier] to judge.
@@ -21,21 +22,14 @@ type Result struct {
 	Outcome weir.Outcome
 }
 
-// judge gives the outcome of a call. pushback is set for a response that asks a
-// client to slow down.
+// judge gives the outcome of a call. pushback is set for an error status that asks
+// a client to slow down.
 func (s *settings) judge(r *http.Request, status int, pushback bool, err error) weir.Outcome {
-	var o weir.Outcome
-	switch {
-	case err != nil:
+	o := web.Outcome(status)
+	if err != nil {
 		o = admit.Interrupted(err)
-	case status < http.StatusBadRequest:
-		o = weir.Success
-	case pushback, status == http.StatusServiceUnavailable, status == http.StatusGatewayTimeout:
+	} else if pushback {
 		o = weir.Overload
-	case status < http.StatusInternalServerError:
-		o = weir.Ignore
-	default:
-		o = weir.Failure
 	}
 	if s.classify != nil {
 		return s.classify(Result{r, status, err, o})

@@ -21,6 +21,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/admin"
 	"github.com/weir/weir/internal/check"
+	"github.com/weir/weir/internal/tally"
 )
 
 const (
@@ -133,7 +134,7 @@ func (s *scrape) entry(entry weir.Reporter, causes firstSeen) {
 	for o, n := range stats.Completed {
 		s.counter(completed, n, weir.Outcome(o).String())
 	}
-	s.refusals(rejected, stats.RejectedBy)
+	s.rejections(rejected, stats.RejectedBy)
 	s.changes(&stats, causes)
 	if stats.Limit > 0 || stats.Latency.Count() > 0 {
 		s.histogram(latency, &stats.Latency, 1)
@@ -149,14 +150,14 @@ func (s *scrape) entry(entry weir.Reporter, causes firstSeen) {
 func (s *scrape) modes(gate *admin.Gate) {
 	current := gate.Mode()
 	for m := range admin.Off + 1 {
-		s.gauge(mode, truth(m == current), m.String())
+		s.gauge(mode, tally.OneIf(m == current), m.String())
 	}
-	if waived := gate.DryRunRejected(); current == admin.DryRun || waived != (admin.Refusals{}) {
-		s.refusals(dryRunRejected, waived)
+	if waived := gate.DryRunRejected(); current == admin.DryRun || waived != (admin.Rejections{}) {
+		s.rejections(dryRunRejected, waived)
 	}
 }
 
-func (s *scrape) refusals(desc *prometheus.Desc, counts admin.Refusals) {
+func (s *scrape) rejections(desc *prometheus.Desc, counts admin.Rejections) {
 	for reason := range counts {
 		for rank, n := range counts[reason] {
 			s.counter(desc, n, weir.Reason(reason).String(), (weir.Sheddable + weir.Priority(rank)).String())

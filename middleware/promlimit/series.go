@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/tally"
 	"github.com/weir/weir/internal/target"
 )
 
@@ -56,7 +57,7 @@ var gauges = []struct {
 	{describe("queued", "Calls that wait for a permit."), func(s *weir.Stats) float64 { return float64(s.Queued) }, true},
 	{describe("oldest_permit_seconds", "Age of the oldest permit."), func(s *weir.Stats) float64 { return s.Oldest.Seconds() }, true},
 	{describe("utilisation", "Offered load over capacity. It exceeds 1 under overload."), func(s *weir.Stats) float64 { return s.Utilisation }, true},
-	{describe("target_unreachable", "1 if the latency target is missed however little is admitted."), func(s *weir.Stats) float64 { return truth(s.TargetUnreachable) }, true},
+	{describe("target_unreachable", "1 if the latency target is missed however little is admitted."), func(s *weir.Stats) float64 { return tally.OneIf(s.TargetUnreachable) }, true},
 
 	{describe("limit", "Calls allowed in flight."), func(s *weir.Stats) float64 { return float64(s.Limit) }, false},
 	{describe("capacity_per_second", "Estimate of the calls a second that can be served."), func(s *weir.Stats) float64 { return s.Capacity }, false},
@@ -83,11 +84,4 @@ func foreseen(s *weir.Stats) map[weir.Cause]uint64 {
 		maps.Copy(counts, map[weir.Cause]uint64{target.Breach: 0, target.Near: 0, target.Recovery: 0, target.Unreachable: 0})
 	}
 	return counts
-}
-
-func truth(b bool) float64 {
-	if b {
-		return 1
-	}
-	return 0
 }

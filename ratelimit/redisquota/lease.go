@@ -227,7 +227,7 @@ type leaseCall struct {
 var leaseTickets ticket.Pool[leaseCall, weir.Outcome]
 
 func (c leaseCall) End(o weir.Outcome) {
-	c.quota.completed[o].Add(1)
+	c.quota.calls.Completed[o].Add(1)
 	if l := c.lease; l != nil && o == weir.Unused {
 		s := c.quota.settings.Load()
 		l.mu.Lock()

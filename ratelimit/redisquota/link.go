@@ -50,11 +50,9 @@ type link struct {
 	requests, failures atomic.Uint64
 	err                atomic.Pointer[error]
 
-	admitted  atomic.Uint64
-	completed [weir.NumOutcomes]atomic.Uint64
-	refused   tally.Rejections
-	markMu    sync.Mutex
-	mark      water.Mark
+	calls  tally.Calls
+	markMu sync.Mutex
+	mark   water.Mark
 }
 
 func (l *link) open(client redis.UniversalClient) {
@@ -119,30 +117,21 @@ func (l *link) Err() error {
 // count adds a gate's answer to the totals.
 func (l *link) count(r weir.Request, err error) {
 	if err == nil {
-		l.admitted.Add(1)
+		l.calls.Admitted.Add(1)
 	} else if rejection, ok := errors.AsType[*weir.Rejection](err); ok {
-		l.refused.Add(rejection.Reason(), r.Priority)
+		l.calls.Rejected.Add(rejection.Reason(), r.Priority)
 		if l.markMu.TryLock() { // whoever holds it is noting the same
 			l.mark.Observe(l.now(), 0, 1)
 			l.markMu.Unlock()
 		}
 	} else { // the caller gave up
-		l.refused.Add(weir.Deadline, r.Priority)
+		l.calls.Rejected.Add(weir.Deadline, r.Priority)
 	}
 }
 
 func (l *link) stats(utilisation float64) weir.Stats {
-	s := weir.Stats{Utilisation: utilisation}
-	for o := range l.completed {
-		s.Completed[o] = l.completed[o].Load()
-	}
-	s.Admitted = l.admitted.Load()
-	inFlight := s.Admitted
-	for _, n := range s.Completed {
-		inFlight -= n
-	}
-	s.InFlight = int(inFlight)
-	l.refused.Report(&s.Counts)
+	s := l.calls.Stats()
+	s.Utilisation = utilisation
 
 	l.markMu.Lock()
 	l.mark.Observe(l.now(), utilisation, 0)
@@ -152,14 +141,7 @@ func (l *link) stats(utilisation float64) weir.Stats {
 	s.Readings = []weir.Reading{
 		{Name: "redis_requests", Help: "Requests sent to Redis.", Value: float64(l.requests.Load()), Counter: true},
 		{Name: "redis_failures", Help: "Times that Redis failed or was late.", Value: float64(l.failures.Load()), Counter: true},
-		{Name: "redis_failing", Help: "1 if the latest request to Redis failed or was late.", Value: number(l.Err() != nil)},
+		{Name: "redis_failing", Help: "1 if the latest request to Redis failed or was late.", Value: tally.OneIf(l.Err() != nil)},
 	}
 	return s
-}
-
-func number(b bool) float64 {
-	if b {
-		return 1
-	}
-	return 0
 }

@@ -226,7 +226,7 @@ var stockTickets ticket.Pool[purchase, weir.Outcome]
 
 func (p purchase) End(o weir.Outcome) {
 	s := p.stock
-	s.completed[o].Add(1)
+	s.calls.Completed[o].Add(1)
 	if o != weir.Unused {
 		return
 	}

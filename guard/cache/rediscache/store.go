@@ -16,7 +16,7 @@ import (
 const (
 	// keyPrefix holds the version of the stored format, which docs/cache.md
 	// describes. Nodes on different versions share nothing.
-	keyPrefix = "weir:cache:v1:"
+	keyPrefix = "weir:1:cache:"
 	// maxKeyBytes keeps outside input from filling Redis. Longer keys are hashed.
 	maxKeyBytes = 256
 )

@@ -175,7 +175,7 @@ func TestLocalTTLBoundsHowLateAnInvalidationIsSeen(t *testing.T) {
 
 // backdate makes a stored record older.
 func backdate(t *testing.T, client *redis.Client, key string, by time.Duration) {
-	require.NoError(t, client.HIncrBy(t.Context(), "weir:cache:v1:test:"+key, "loaded", -by.Milliseconds()).Err())
+	require.NoError(t, client.HIncrBy(t.Context(), "weir:1:cache:test:"+key, "loaded", -by.Milliseconds()).Err())
 }
 
 func TestOthersUseTheOldValueDuringARefresh(t *testing.T) {
@@ -274,14 +274,14 @@ func TestSharingResumesAfterARestart(t *testing.T) {
 	require.Eventually(t, func() bool {
 		key := fmt.Sprint(o.loads.Load())
 		_, err := n.Get(t.Context(), key)
-		return err == nil && client.HExists(t.Context(), "weir:cache:v1:test:"+key, "value").Val()
+		return err == nil && client.HExists(t.Context(), "weir:1:cache:test:"+key, "value").Val()
 	}, patience, 10*time.Millisecond)
 }
 
 func TestStoredFormat(t *testing.T) {
 	t.Parallel()
 	ctx, client := t.Context(), redistest.Start(t).Client()
-	const key = "weir:cache:v1:test:key"
+	const key = "weir:1:cache:test:key"
 	var o origin
 	o.node(t, client).gets("key", 1)
 	assert.ElementsMatch(t, []string{"value", "absent", "began", "loaded", "refresh", "stale", "drop", "owner", "locked", "lease"},
@@ -300,7 +300,7 @@ func TestDamagedRecordIsReplaced(t *testing.T) {
 	var o origin
 	o.node(t, client).gets("key", 1)
 	for i, field := range []string{"value", "loaded", "drop"} {
-		require.NoError(t, client.HSet(t.Context(), "weir:cache:v1:test:key", field, "{").Err())
+		require.NoError(t, client.HSet(t.Context(), "weir:1:cache:test:key", field, "{").Err())
 		o.node(t, client).gets("key", i+2)
 		o.node(t, client).gets("key", i+2)
 	}
@@ -318,7 +318,7 @@ func TestStringsAreStoredByteForByte(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, "\xff\x00<", r.Value)
 	}
-	assert.Equal(t, []string{"weir:cache:v1:months:5"}, client.Keys(t.Context(), "*").Val())
+	assert.Equal(t, []string{"weir:1:cache:months:5"}, client.Keys(t.Context(), "*").Val())
 }
 
 func configError[K comparable, V any](c rediscache.Config[K, V]) error {
