@@ -13,7 +13,6 @@ import (
 
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/internal/check"
-	"github.com/weir/weir/internal/config/spelling"
 	"github.com/weir/weir/internal/display"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/sim/report"
@@ -44,20 +43,6 @@ type replayCommand struct {
 	TimeLayout   string   `group:"Reading" placeholder:"LAYOUT" help:"How dates are written, as a Go layout such as '02/01/2006 15:04:05'."`
 	TimeIsEnd    bool     `group:"Reading" help:"The time is when each call ended."`
 	SkipBad      bool     `group:"Reading" help:"Skip and count lines that cannot be read."`
-}
-
-// A duration is a flag that is spelled as in a file. A bare unit is one of that unit.
-type duration time.Duration
-
-func (d *duration) UnmarshalText(text []byte) error {
-	if len(text) > 0 && text[0] >= 'A' {
-		text = append([]byte("1"), text...)
-	}
-	parsed, err := spelling.ParseDuration(string(text))
-	if *d = duration(parsed); err == nil && parsed <= 0 {
-		return errors.New("must be more than zero")
-	}
-	return err
 }
 
 func (c *replayCommand) Validate() error {
