@@ -137,16 +137,6 @@ func TestBusyGateCostsOnlyWarningFeatures(t *testing.T) {
 	})
 }
 
-func TestBusyLimiterFarBelowItsLimitCostsNothing(t *testing.T) {
-	run(t, func(f *fixture) {
-		f.mu.Lock()
-		f.gate.Limit, f.gate.InFlight = 100_000, 10
-		f.mu.Unlock()
-		f.traffic(time.Minute, weir.Busy, 1.7, 1000, 0)
-		f.is(degrade.Normal, "")
-	})
-}
-
 func TestLingeringLevelCostsNoMoreFeatures(t *testing.T) {
 	run(t, func(f *fixture) {
 		f.traffic(300*time.Millisecond, weir.Shedding, 2, 1000, 1000)
@@ -285,10 +275,12 @@ func TestCoreCallsSurviveDoubleLoad(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		limiter, err := adaptive.New(adaptive.Config{})
 		require.NoError(t, err)
-		controller, err := degrade.New(degrade.Config{Gate: limiter, Features: map[string]degrade.FeatureConfig{"extra": {}}})
+		controller, err := degrade.New(degrade.Config{Gate: limiter, Features: map[string]degrade.FeatureConfig{"extra": {}, "next": {Rank: 1}}})
 		require.NoError(t, err)
 		defer controller.Close()
 		extra, err := controller.Feature("extra")
+		require.NoError(t, err)
+		next, err := controller.Feature("next")
 		require.NoError(t, err)
 
 		workers, random := make(chan struct{}, 20), rand.New(rand.NewPCG(1, 2))
@@ -317,6 +309,10 @@ func TestCoreCallsSurviveDoubleLoad(t *testing.T) {
 
 		offer(0.5, 5*time.Second)
 		require.True(t, extra.Enabled())
+		time.AfterFunc(time.Minute, func() {
+			assert.False(t, extra.Enabled())
+			assert.True(t, next.Enabled(), "the capacity measured with the extra on is forgotten")
+		})
 		served := offer(2, 90*time.Second)
 		t.Logf("served %.2f%%", 100*served)
 		assert.Greater(t, served, 0.99)

@@ -97,7 +97,7 @@ func (l *ladder) observe(now time.Duration, s *weir.Stats, recoverAfter time.Dur
 		l.onTrial, l.relapses = false, 0
 	}
 	l.exhausted = l.exhausted && s.Level == weir.Shedding
-	if s.Level == weir.Safe || s.Level == weir.Busy && roomy(s) {
+	if s.Level == weir.Safe {
 		l.recover(now, recoverAfter)
 		return
 	}
@@ -105,7 +105,7 @@ func (l *ladder) observe(now time.Duration, s *weir.Stats, recoverAfter time.Dur
 	l.unsafeAt = now
 	off := len(l.peaks)
 	shedding := s.Level == weir.Shedding && refusing
-	busy := s.Utilisation >= stillBusy && !roomy(s) || s.Level == weir.Busy && countsNothing(s)
+	busy := s.Utilisation >= stillBusy || s.Level == weir.Busy && countsNothing(s)
 	switch {
 	case off > 0 && now-l.loweredAt < settle:
 	case l.onTrial && now-l.raisedAt < recoverAfter && l.withinGrace(s):
@@ -121,10 +121,6 @@ func (l *ladder) observe(now time.Duration, s *weir.Stats, recoverAfter time.Dur
 		l.peaks[last] = max(l.peaks[last], l.rate)
 	}
 }
-
-// roomy reports whether a limiter is nowhere near its limit. If it is busy even so,
-// that rests on a capacity that it measured with other features on.
-func roomy(s *weir.Stats) bool { return s.InFlight < s.Limit/10 }
 
 // countsNothing reports whether the gate has only its level to go by.
 func countsNothing(s *weir.Stats) bool { return s.Admitted+s.Rejected == 0 }
