@@ -172,8 +172,9 @@ func (c Config) check() error {
 		}
 	}
 	for _, name := range names {
-		_, err := new(admin.Registry).Add(name, weir.Chain())
-		errs = append(errs, err)
+		if _, err := new(admin.Registry).Add(name, weir.Chain()); err != nil {
+			errs = append(errs, fmt.Errorf("Gates[%q]: %s", name, strings.TrimPrefix(err.Error(), "admin: ")))
+		}
 		if c.Gates[name].Quota != nil && c.Redis == "" {
 			errs = append(errs, fmt.Errorf("the quota in Gates[%q] needs redis to be set", name))
 		}
