@@ -5,11 +5,28 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net/http"
+	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/middleware/httplimit"
 	"github.com/weir/weir/ratelimit"
 )
+
+// A server that answers 503 to what it could not serve in time.
+func Example() {
+	limiter, err := adaptive.New(adaptive.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	hello := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintln(w, "hello")
+	})
+	protected := httplimit.Middleware(limiter)(hello)
+	server := &http.Server{Addr: "localhost:8080", Handler: protected, ReadHeaderTimeout: 10 * time.Second}
+	log.Fatal(server.ListenAndServe())
+}
 
 // A rate for each user, in front of one limit for the whole service.
 func ExampleChain() {

@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	defaultMaxKeys = 10_000
+	// By default there is room for many users' rates, which are small, but idle
+	// gates, such as limiters for many hosts, are kept only among the first few.
+	defaultMaxKeys, defaultKeep = 100_000, 10_000
 	// maxKeyBytes is well above any host, route or user name.
 	maxKeyBytes = 1024
 	// keepIdle outlasts a lull, so that a limiter keeps what it has learned.
@@ -42,7 +44,8 @@ func idle(g Gate) bool {
 type KeyedConfig struct {
 	// New makes the gate for a key. It is required, and must not block.
 	New func(key string) (Gate, error)
-	// MaxKeys bounds the number of gates. The default is 10,000.
+	// MaxKeys bounds the number of gates. By default that is 100,000, and idle
+	// ones are dropped to stay near 10,000.
 	MaxKeys int
 	// Clock replaces the system clock.
 	Clock Clock
@@ -57,6 +60,7 @@ type KeyedConfig struct {
 type Keyed struct {
 	newGate func(string) (Gate, error)
 	maxKeys int
+	keep    int // from this many keys on, idle gates go at once
 	now     func() time.Duration
 	refused [NumPriorities]atomic.Uint64
 
@@ -97,6 +101,7 @@ func NewKeyed(c KeyedConfig) (*Keyed, error) {
 	k := &Keyed{
 		newGate: c.New,
 		maxKeys: cmp.Or(c.MaxKeys, defaultMaxKeys),
+		keep:    cmp.Or(c.MaxKeys, defaultKeep),
 		now:     func() time.Duration { return time.Since(start) },
 		table:   newKeyTable(c.Clock != nil),
 	}
@@ -191,7 +196,7 @@ func (k *Keyed) sweep(n int) {
 				return false
 			}
 			quiet := time.Duration(int32(now-e.quietSince.Load())) * time.Second
-			if k.table.len < k.maxKeys && quiet < keepIdle || e.held.Load() != 0 || !idle(e.gate) {
+			if k.table.len < k.keep && quiet < keepIdle || e.held.Load() != 0 || !idle(e.gate) {
 				return false
 			}
 			stats := statsOf(e.gate)

@@ -53,6 +53,17 @@ func TestEndlessKeysStayBoundedAndTotalsNeverFall(t *testing.T) {
 	assert.EqualValues(t, 5000, k.Stats().Admitted)
 }
 
+func TestByDefaultIdleGatesAreFewerThanBusyOnesMayBe(t *testing.T) {
+	k := keyed(t, 0, func(string) (weir.Gate, error) { return weir.Chain(), nil })
+	for i := range 50_000 {
+		acquire(t, k, strconv.Itoa(i)).Done(weir.Success)
+	}
+	assert.Less(t, len(maps.Collect(k.All())), 12_000)
+	for i := range 50_000 {
+		acquire(t, k, strconv.Itoa(i))
+	}
+}
+
 func TestAGateWithAPermitOutIsNeverDropped(t *testing.T) {
 	k := keyed(t, 2, oneAtATime)
 	acquire(t, k, "a")

@@ -16,7 +16,8 @@ type Algorithm interface {
 }
 
 // A Controller finds one limiter's limit. It needs no lock, clock or goroutine:
-// the limiter calls it under its own lock, so it must be quick.
+// the limiter calls it under its own lock, so it must be quick. If it panics, the
+// limit stays, and Stats gives "algorithm_panicked" as the cause.
 type Controller interface {
 	// Update returns the limit that should follow w. The first call, before any
 	// admission, has a Window that holds only the time and the highest limit.
@@ -53,8 +54,8 @@ type Window struct {
 	Mean, Typical time.Duration
 	// Spread is the standard deviation of the logarithms of their latencies.
 	Spread float64
-	// Overloads counts the cohort's calls that ended in weir.Overload, or were
-	// overdue when their callers gave up.
+	// Overloads counts the cohort's calls that ended in weir.Overload, were
+	// overdue when their callers gave up, or hung.
 	Overloads int
 
 	// A sample's company is the number in flight at its start plus that at its end.

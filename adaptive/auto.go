@@ -51,6 +51,8 @@ type auto struct {
 	baseline baseline
 	// safe is a number in flight that lately met no queue.
 	safe float64
+	// survived is the most in flight from which a queue has gone away unaided.
+	survived float64
 	// capacity is the throughput while a queue last stood, or zero if unknown.
 	capacity float64
 	// confirmed counts the probes in a row that found the baseline unchanged.

@@ -1,6 +1,7 @@
 package adaptive_test
 
 import (
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 )
 
@@ -97,24 +97,30 @@ func TestAutoLetsBunchesInAgainAfterAnOverload(t *testing.T) {
 }
 
 func TestLongPollsDoNotCrowdOutOtherCalls(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l, workers := newLimiter(t, adaptive.Config{}), make(chan struct{}, 4)
-		bunches(t, l, workers, 2, ms, time.Second)
-		hold(t, l, 200)
-		bunches(t, l, workers, 2, ms, 2*time.Second)
-		assert.InDelta(t, 2*4*2000, bunches(t, l, workers, 12, ms, 2*time.Second), 800, "only the excess is refused")
-	})
+	servedBeside := func(polls int) (served int) {
+		synctest.Test(t, func(t *testing.T) {
+			l, workers := newLimiter(t, adaptive.Config{}), make(chan struct{}, 16)
+			bunches(t, l, workers, 4, ms, time.Second)
+			hold(t, l, polls)
+			bunches(t, l, workers, 4, ms, 2*time.Second)
+			served = 12*4000 - bunches(t, l, workers, 12, ms/4, time.Second)
+		})
+		return served
+	}
+	assert.InEpsilon(t, servedBeside(0), servedBeside(200), 0.05)
 }
 
-// The means are what these seeds score, with room for harmless changes.
+// Backends of under four workers are left out: even an oracle loses much there.
+// The bound is a fifth above what these seeds score.
 func TestAutoOnRandomScenarios(t *testing.T) {
-	testkit.LongSimulation(t)
-	const scenarios = 40
-	var loss float64
-	for seed := range uint64(scenarios) {
-		loss += play(t, adaptive.Config{}, sim.Random(seed)).Loss / scenarios
+	var loss, played float64
+	for seed := range uint64(50) {
+		s := sim.Random(seed)
+		if !slices.ContainsFunc(s.Phases, func(p sim.Phase) bool { return p.Backends[0].Workers < 4 }) {
+			loss, played = loss+play(t, adaptive.Config{}, s).Loss, played+1
+		}
 	}
-	assert.Less(t, loss, 0.07)
+	assert.Less(t, loss/played, 0.057)
 }
 
 func TestAutoKeepsOneOrTwoCoresBusy(t *testing.T) {

@@ -34,7 +34,12 @@ func (b *baseline) known() bool   { return b.n > 0 }
 func (b *baseline) trusted() bool { return b.calmWindows >= trustedAfter }
 
 // replace installs a baseline that a probe has found.
-func (b *baseline) replace(e estimate) { b.estimate, b.calmWindows = e, trustedAfter }
+func (b *baseline) replace(e estimate) {
+	if e.log > b.log+math.Ln2 {
+		b.coupling = coupling{} // the step in latency would pass for a correlation
+	}
+	b.estimate, b.calmWindows = e, trustedAfter
+}
 
 // learn takes in a cohort that no limit held back. It reports whether the
 // baseline has had to fall.

@@ -13,8 +13,11 @@ const (
 	// with fewSamples after slowFill baselines.
 	fewSamples, slowFill = 6, 12
 	// A cohort is judged when all but one in stragglers have ended, or most have and
-	// longestWait baselines have passed. One long poll must not stall control.
+	// longestWait latencies have passed. One long poll must not stall control.
 	stragglers, longestWait = 20, 8
+	// The wait for a cohort that hangs doubles each time, up to mostHangs times, in
+	// case its calls are only very slow.
+	mostHangs = 6
 	// shortestWindow keeps the cost of control negligible for very fast calls.
 	shortestWindow = 50 * time.Microsecond
 )
@@ -29,6 +32,7 @@ type cohort struct {
 	peak        int
 
 	samples, overloads int
+	overtaken          int // successes among calls admitted later
 	sum, logs, squares float64
 
 	x, xx, xy float64 // sums of samples' company, its squares, and its products with the logs
@@ -62,7 +66,8 @@ func (c *cohort) sample(company int, took time.Duration, bucket latency.Bucket) 
 // ripe stops the cohort filling once it has the size and has had the span of time,
 // and reports whether it is ready to be judged. An empty one is ready if calls are
 // being refused, so that a controller hears how a backlog drains.
-func (c *cohort) ripe(now totals, size int, span, usual time.Duration) bool {
+func (c *cohort) ripe(now totals, size int, ctl *control) bool {
+	span, usual := ctl.span, ctl.usual
 	if age := now.at - c.began.at; c.filling {
 		refusing := c.size == 0 && now.refused > c.began.refused
 		if age >= span && (c.size >= size || refusing) || age >= slowFill*span && c.size >= fewSamples {
@@ -70,15 +75,30 @@ func (c *cohort) ripe(now totals, size int, span, usual time.Duration) bool {
 		}
 		return c.complete()
 	}
-	waited := now.at - c.sealed
-	return waited > longestWait*usual && 2*c.ended > c.size || waited > stuckFactor*usual
+	waited, stuck := now.at-c.sealed, stuckFactor*usual
+	if !c.hanging() {
+		return waited > longestWait*max(usual, time.Duration(c.sum/float64(max(c.samples, 1))))
+	}
+	return c.overtaken >= fewSamples && waited > stuck || waited > max(stuck, coldOverdue<<ctl.hangs)
 }
+
+// hanging reports whether too few calls have ended for the ages of the rest to
+// stand in for their latency.
+func (c *cohort) hanging() bool { return c.size > 0 && 2*c.ended <= c.size }
 
 func (c *cohort) complete() bool { return !c.filling && c.size-c.ended <= c.size/stragglers }
 
-// window ends the cohort, counting the calls still in f at their age so far.
+// window ends the cohort. A few calls still in f count at their age so far. Many
+// are long polls if later calls have succeeded, and otherwise have hung.
 func (c *cohort) window(f *flight, now totals) Window {
-	for s, left := f.newest, c.size-c.ended; left > 0; s = s.prev {
+	left := c.size - c.ended
+	if c.hanging() {
+		if c.overtaken < fewSamples {
+			c.overloads += left
+		}
+		left = 0
+	}
+	for s := f.newest; left > 0; s = s.prev {
 		if c.has(s.number) {
 			c.sample(s.inFlight+f.active(), now.at-s.start, latency.BucketOf(now.at-s.start))
 			left--

@@ -42,6 +42,20 @@ var behaviours = map[string]func(*testing.T, adaptive.Config){
 		assert.InDelta(t, 1, r.mean(60, 305, limit), 1e-9)
 		assert.Zero(t, r.mean(310, 325, refused))
 	},
+	"falls to its floor when constant, quick calls start to time out": func(t *testing.T, c adaptive.Config) {
+		steady := pool(20, 10*ms, 0)
+		for _, rate := range []float64{10, 50, 1000} {
+			r := play(t, c, story(phase(5*time.Second, rate, steady), phase(2*time.Minute, rate, stalled(steady))))
+			assert.InDelta(t, 1, r.mean(65, 125, limit), 1e-9, "%v/s", rate)
+			assert.Less(t, r.stats().Baseline, 30*ms, "a hang is not learned as the baseline")
+		}
+	},
+	"lets in calls that have become a hundred times slower": func(t *testing.T, c adaptive.Config) {
+		for _, slow := range []time.Duration{time.Second, 2 * time.Second} {
+			r := play(t, c, story(phase(5*time.Second, 100, pool(1000, 10*ms, 0.1)), phase(90*time.Second, 100, pool(1000, slow, 0.1))))
+			assert.Zero(t, r.mean(65, 95, refused), "%v", slow)
+		}
+	},
 	"falls to its floor if every call has always timed out": func(t *testing.T, c adaptive.Config) {
 		r := play(t, c, story(phase(5*time.Minute, 200, stalled(usual))))
 		assert.InDelta(t, 1, r.mean(120, 300, limit), 1e-9)

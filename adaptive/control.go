@@ -20,6 +20,7 @@ const (
 const (
 	causeStart  weir.Cause = "start"
 	causeUpdate weir.Cause = "update"
+	causePanic  weir.Cause = "algorithm_panicked"
 	causeOther  weir.Cause = "other"
 )
 
@@ -38,6 +39,7 @@ type control struct {
 	controller Controller
 	decision   Decision
 	low, high  float64
+	hangs      int // cohorts in a row that were given up on
 	streak     streak
 	// offered is the calls up to the last tick, the last of which came about offeredAt.
 	offered             uint64
@@ -69,7 +71,7 @@ func (l *Limiter) tick() {
 	if w, ok := c.controller.(watcher); ok {
 		l.watch(w, now)
 	}
-	if l.cohort.ripe(now, cmp.Or(c.decision.samples, defaultSamples), c.span, c.usual) {
+	if l.cohort.ripe(now, cmp.Or(c.decision.samples, defaultSamples), c) {
 		l.closeWindow()
 	}
 	if l.governor != nil && l.governor.Due(l.now) {
@@ -81,15 +83,29 @@ func (l *Limiter) tick() {
 func (l *Limiter) openWindow() { l.cohort = cohort{filling: true, began: l.totals()} }
 
 func (l *Limiter) closeWindow() {
+	if l.cohort.hanging() {
+		l.control.hangs = min(l.control.hangs+1, mostHangs)
+	} else if l.cohort.size > 0 && l.now-l.cohort.sealed < coldOverdue {
+		l.control.hangs = 0
+	}
 	w := l.cohort.window(&l.flight, l.totals())
 	w.Limit, w.patient = l.control.limit, l.config.Queue.Backpressure
 	if w.Samples > 0 {
 		l.control.typical = w.Typical
 		l.control.expect(w.Mean)
 	}
+	l.openWindow()
+	defer l.survive()
 	l.adopt(l.control.controller.Update(w))
 	l.setLimit(l.control.decision.Cause)
-	l.openWindow()
+}
+
+// survive, when deferred, keeps the limit as it is if a user's algorithm panics.
+// The panic would otherwise strike some unrelated call, with the lock held.
+func (l *Limiter) survive() {
+	if recover() != nil {
+		l.control.note(causePanic)
+	}
 }
 
 func (l *Limiter) adopt(d Decision) {

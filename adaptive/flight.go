@@ -54,7 +54,7 @@ func (f *flight) active() int { return f.count - f.stuck }
 func (f *flight) busy(now time.Duration) time.Duration { return f.net + time.Duration(f.count)*now }
 
 func (f *flight) add(l *Limiter, now time.Duration) *slot {
-	if f.count == 0 {
+	if f.active() == 0 {
 		if gap := now - f.lastEnd; 2*gap >= l.control.usual {
 			f.idle, f.idleUntil = f.idle+gap, now
 		}

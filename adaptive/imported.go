@@ -97,6 +97,7 @@ func (c *imported) observe(l *Limiter, took time.Duration, dropped bool) {
 }
 
 func (c *imported) sample(l *Limiter, rtt time.Duration, inFlight int, dropped bool) {
+	defer l.survive()
 	c.estimator.OnSample(int64(l.now-rtt), int64(rtt), inFlight, dropped)
 	limit := float64(c.estimator.EstimatedLimit())
 	var cause weir.Cause

@@ -143,6 +143,8 @@ func (l *Limiter) finish(s *slot, o weir.Outcome) {
 		l.cohort.servedFor += min(took, 4*stuckFactor*l.control.usual)
 		if bucket := l.latencies.Add(l.now, took); member {
 			l.cohort.sample(s.inFlight+l.flight.active(), took, bucket)
+		} else if s.number > l.cohort.first && !l.cohort.filling {
+			l.cohort.overtaken++
 		}
 	case overloaded && member:
 		l.cohort.overloads++

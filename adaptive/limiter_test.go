@@ -176,3 +176,10 @@ func TestAUsersAlgorithmIsHeldWithinBounds(t *testing.T) {
 	}
 	assert.Len(t, r.stats().Changes, 33)
 }
+
+func TestAnAlgorithmThatPanicsLeavesTheLimiterWorking(t *testing.T) {
+	broken := adaptive.Rule(func(adaptive.Round) (float64, weir.Cause) { panic("bug") })
+	r := play(t, adaptive.Config{Algorithm: broken}, story(phase(5*time.Second, 4000, usual)))
+	assert.Positive(t, r.stats().Changes["algorithm_panicked"])
+	assert.Greater(t, r.Goodput, 0.8)
+}

@@ -12,7 +12,8 @@ const (
 	surgePile, slowPile, silentPile = 2, 8, 32
 	// surgeRise is the rise in arrivals, beyond noise, that makes a surge.
 	surgeRise = 1.3
-	// Arrivals at plainSurge times both the usual and the throughput are not chance.
+	// Arrivals at plainSurge times both the usual and the throughput are not chance,
+	// unless a pile nearly as large has gone away by itself before.
 	plainSurge = 1.7
 	// leastLoad is a number of busy workers that overloads no backend. Arrivals
 	// that would keep fewer busy at the baseline are no surge, but slower calls.
@@ -45,7 +46,7 @@ type open struct {
 	// Of the slow windows in a row:
 	slow                   estimate
 	slowWindows, slowCalls int
-	throughput             float64
+	throughput, peak       float64
 }
 
 // start opens the limiter. Calls that would rather wait lose nothing by a slow
@@ -85,6 +86,7 @@ func (o *open) judge(a *auto, w Window) {
 	}
 
 	e := estimateOf(w)
+	o.peak = max(o.peak, w.Peak)
 	if b.learn(e) {
 		a.capacity = 0
 	}
@@ -101,7 +103,7 @@ func (o *open) judge(a *auto, w Window) {
 		}
 		return
 	}
-	small := b.coupling.strength() * math.Pow(min(1, fewWorkers/a.safe), 2)
+	small := b.coupling.strength() * math.Pow(min(1, fewWorkers/(o.throughput*b.latency().Seconds())), 2)
 	if a.wakeAt == 0 && o.slowWindows >= 2 && float64(o.slowCalls) > standingCalls+coupledStandingCalls*small {
 		a.wakeAt = boundary(w.End, gather*b.latency())
 	}
@@ -117,6 +119,7 @@ func (a *auto) emptied(w Window) bool {
 func (o *open) calm(a *auto, w Window) {
 	a.baseline.noteSteady(w)
 	a.baseline.calmWindows++
+	a.survived = max(a.survived, o.peak)
 	*o = open{rate: o.rate, guardUntil: o.guardUntil}
 	o.rate.add(w.offered(), w.Admitted, 100)
 	a.safe, a.wakeAt = (a.safe+w.InFlight)/2, 0
@@ -150,12 +153,12 @@ func (o *open) alarm(a *auto, al alarm) {
 	case al.offered*b.latency().Seconds() >= leastLoad && (!b.trusted() || rise > surgeRise):
 		pile = surgePile
 		if rise > plainSurge && al.offered > plainSurge*al.throughput {
-			chance = slack
+			chance = clamp(1.5*a.survived, slack, chance)
 		}
 	case o.silent || al.inFlight > slowPile*a.safe && al.throughput < silence*al.offered:
 		pile, o.silent = silentPile, true
 	}
 	if al.inFlight > min(pile*a.safe+chance, a.limit-1) {
-		a.probeAfterPileUp(al)
+		a.probeAfterPileUp(al, o.rate.value)
 	}
 }

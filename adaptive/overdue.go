@@ -24,7 +24,7 @@ const (
 	coldFactor, coldSamples, coldRatio = 3, leastCohort / 2, 4
 	coldOverdue                        = 10 * time.Second
 	// Until a call has succeeded, a caller that gives up after coldGiveUp has timed out.
-	coldGiveUp = 200 * time.Millisecond
+	coldGiveUp = 50 * time.Millisecond
 	// Until the baseline can be trusted, a streak must be unbroken and this long.
 	unsureStreak = 24
 

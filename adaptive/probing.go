@@ -56,22 +56,23 @@ type probing struct {
 	blind bool
 
 	// Of a pile-up, from when its calls began to end until one more is admitted:
-	draining bool
-	drained  int
-	drainFor time.Duration
+	draining  bool
+	drained   int
+	drainFor  time.Duration
+	usualRate float64 // of arrivals before it
 }
 
 func (a *auto) probe(p *probing, limit float64, cause weir.Cause) {
 	a.enter(p, max(limit, min(a.limit, 1)), cause)
 }
 
-func (a *auto) probeAfterPileUp(al alarm) {
+func (a *auto) probeAfterPileUp(al alarm, usualRate float64) {
 	limit := drainTo * al.throughput * a.baseline.latency().Seconds()
 	if !a.baseline.trusted() {
 		limit = max(limit, unsureCut*al.inFlight)
 	}
 	a.confirmed = 0
-	a.probe(&probing{throughput: al.throughput, draining: true}, limit, CauseOverdue)
+	a.probe(&probing{throughput: al.throughput, draining: true, usualRate: usualRate}, limit, CauseOverdue)
 }
 
 func (a *auto) probeAfterTimeouts(inFlight, throughput float64) {
@@ -88,10 +89,14 @@ func (a *auto) dip(slowdown float64) float64 {
 func (*probing) wake(*auto) {}
 
 func (p *probing) judge(a *auto, w Window) {
-	if p.draining = p.draining && w.Admitted == 0; p.draining {
+	if p.draining && w.Admitted == 0 {
 		p.drain(a, w)
 		return
 	}
+	if p.draining && p.drained == 0 { // it has shown nothing, and the backend used to keep up
+		p.throughput = max(p.throughput, p.usualRate)
+	}
+	p.draining = false
 	if timedOut(w) { // abandoned work may still be running, so nothing is learned
 		p.above, p.blind = estimate{}, true
 		p.stepDown(a, w.Limit/2, CauseOverload)
@@ -103,7 +108,7 @@ func (p *probing) judge(a *auto, w Window) {
 	b, first := &a.baseline, p.above.n == 0
 	p.here = p.here.extended(estimateOf(w))
 	rise := math.Ln2
-	if !first {
+	if !first && b.trusted() {
 		rise = math.Abs(p.above.log - b.log)
 	}
 	glance := first && p.kind == routine // it only joins an average, so it need not be precise
@@ -123,8 +128,9 @@ func (p *probing) judge(a *auto, w Window) {
 		b.replace(p.here)
 		a.confirmed = 0
 	case !p.above.agrees(p.here):
+		// If calls have become far slower, a higher step is just as empty, and quicker to measure.
 		p.above = p.here
-		p.stepDown(a, step*min(w.Limit, w.InFlight), CauseProbe)
+		p.stepDown(a, max(step*min(w.Limit, w.InFlight), p.full()*farBelow*farBelow), CauseProbe)
 		return
 	case !p.provenFlat(b, w.Limit):
 		if !p.deepEnough(w.Limit) && p.above.inFlight < math.E*p.here.inFlight {
@@ -176,13 +182,16 @@ func (p *probing) stepDown(a *auto, limit float64, cause weir.Cause) {
 
 // emptied reports whether this step admits too little to cause a queue.
 func (p *probing) emptied(w Window) bool {
-	return w.Limit <= 1 || p.here.cohorts > 1 && w.Limit < farBelow*p.throughput*p.here.mean/1e9
+	return w.Limit <= 1 || p.here.cohorts > 1 && w.Limit < farBelow*p.full()
 }
+
+// full is the number in flight that would fill the backend at this step's latency.
+func (p *probing) full() float64 { return p.throughput * p.here.mean / float64(time.Second) }
 
 // deepEnough reports whether a queue would surely have shown between the two
 // steps, whose latencies agree.
 func (p *probing) deepEnough(limit float64) bool {
-	unexplained := math.Log(p.above.inFlight/p.here.inFlight) - (p.above.log - p.here.log)
+	unexplained := math.Abs(math.Log(p.above.inFlight/p.here.inFlight)) - math.Abs(p.above.log-p.here.log)
 	return unexplained > sigmas*p.above.noise(p.here) || limit <= 1
 }
 

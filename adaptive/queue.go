@@ -187,18 +187,29 @@ func (l *Limiter) grant() {
 	}
 }
 
-// wait blocks until w is out of the queue.
+// wait blocks until w is out of the queue. It looks up now and then, because
+// calls that are stuck are written off only while somebody takes the lock.
 func (l *Limiter) wait(w *waiter) (weir.Permit, error) {
-	w.sleeper.Sleep(w.ctx, w.longest)
-	if w.granted.Load() {
-		return w.permit, nil
+	for nap, left := leastStuck, w.longest; ; nap, left = min(2*nap, time.Minute), left-nap {
+		w.sleeper.Sleep(w.ctx, min(nap, left))
+		if w.granted.Load() || l.settle(w, nap >= left) {
+			return w.permit, w.err
+		}
 	}
+}
+
+// settle reports whether w has its answer. If not, it readies w to sleep again.
+func (l *Limiter) settle(w *waiter, expired bool) bool {
 	now := l.clock.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.advance(now)
-	if w.place != nil {
+	switch {
+	case w.place == nil:
+	case expired || w.ctx.Err() != nil:
 		l.dismiss(w, w.expiry)
+	default:
+		w.sleeper = l.clock.NewSleeper()
 	}
-	return w.permit, w.err
+	return w.place == nil
 }

@@ -211,3 +211,14 @@ func TestBackpressureFindsTheCapacityWhenAllCallsArriveAtOnce(t *testing.T) {
 		assert.Greater(t, 10/time.Since(start).Seconds(), 0.95)
 	})
 }
+
+func TestAWaiterGetsPastCallsThatNeverEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, adaptive.Config{Queue: adaptive.Queue{Backpressure: true}})
+		hold(t, l, l.Stats().Limit)
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
+		defer cancel()
+		_, err := l.Acquire(ctx, weir.Request{})
+		assert.NoError(t, err)
+	})
+}

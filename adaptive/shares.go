@@ -38,8 +38,9 @@ type shares struct {
 	// Over all tenants, the sums of calls and of calls times load. Their ratio is
 	// the load of the tenant that a typical admission belongs to.
 	calls, loads uint64
-	// refusedAt is count when a call was last turned away, or zero.
-	refusedAt int
+	// These are one more than count when a call was last turned away, and when one
+	// last had most of the favour, or zero.
+	refusedAt, favouredAt int
 }
 
 // usage is a tenant's recent admissions. Its load is calls times cost, in whole
@@ -121,6 +122,9 @@ func (l *Limiter) roomFor(r *weir.Request) int {
 	} else if s.ordinary > forgetAfter {
 		l.shares = nil
 	}
+	if l.flight.count == 0 {
+		s.refusedAt = 0
+	}
 	if !s.contended() && l.flight.active() < l.room {
 		return l.room // favour could only add to it
 	}
@@ -140,22 +144,18 @@ func (l *Limiter) roomOf(r *weir.Request) int {
 	l.backlog = min(l.backlog, l.flight.active())
 	most := int(l.control.high) - l.flight.stuck
 	low, high := l.room, min(max(l.room, l.backlog)+max(l.room, leastHeadroom), most)
+	favour := s.favour(r, l.config.TenantWeights)
+	if favour > 0.5 {
+		s.favouredAt = s.count + 1
+	}
 	if s.contended() {
 		low = min(low, most-most/3)
 	}
-	return low + int(s.favour(r, l.config.TenantWeights)*float64(high-low)+0.5)
+	return low + int(favour*float64(high-low)+0.5)
 }
 
-// contended reports whether calls of different kinds have lately competed for room.
+// contended reports whether calls have lately been refused while others deserved favour.
 func (s *shares) contended() bool {
-	if s.refusedAt == 0 || s.count-s.refusedAt > priorityMemory {
-		return false
-	}
-	ranks := 0
-	for _, n := range s.byRank {
-		if n >= 1 {
-			ranks++
-		}
-	}
-	return ranks > 1 || len(s.usage) > 1
+	since := min(s.refusedAt, s.favouredAt)
+	return since > 0 && s.count-since < priorityMemory
 }

@@ -86,3 +86,8 @@ func TestOneFreeSlotGoesToExactlyOneOfManyTenants(t *testing.T) {
 	callers.Wait()
 	assert.EqualValues(t, 1, admitted.Load())
 }
+
+func TestAFixedLimitKeepsNoSlotsBackWhenNobodyIsFavoured(t *testing.T) {
+	r := play(t, adaptive.Config{Algorithm: adaptive.Fixed(20)}, from(6000, sim.Source{Share: 1, Tenant: "t", Tenants: 2}))
+	assert.Greater(t, r.Goodput, 0.95)
+}

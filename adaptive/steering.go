@@ -172,7 +172,7 @@ func (s *steering) fits(a *auto, w Window) bool {
 	}
 	unpressed := enough && refused*w.Limit < strayRefusals
 	switch {
-	case load < fitsBelow/2*min(w.Limit, w.InFlight): // calls come in bunches
+	case load < fitsBelow/2*min(w.Limit, w.InFlight+1): // calls come in bunches
 		return true
 	case b.coupling.strength() > 0.5:
 		return unpressed || idled && refused < chanceRefusals && load < fitsBelow*w.Limit && n >= fitsCalls/4

@@ -97,3 +97,12 @@ func TestABreachHalvesWhatIsInFlightAndThenAgain(t *testing.T) {
 		assert.Equal(t, []int{1000, 100, 50, 25}, limits)
 	})
 }
+
+func TestATargetThatRareSlowCallsPutOutOfReachStopsShedding(t *testing.T) {
+	onEach(t, adaptive.Target{P99: 100 * ms}, func(t *testing.T, c adaptive.Config) {
+		b := sim.Backend{Workers: 1000, Service: []sim.Class{{Share: 97, Mean: 10 * ms}, {Share: 3, Mean: 500 * ms}}}
+		r := play(t, c, story(phase(2*time.Minute, 300, b)))
+		assert.True(t, r.stats().TargetUnreachable)
+		assert.Zero(t, r.mean(40, 120, refused))
+	})
+}

@@ -3,7 +3,6 @@ package clock
 
 import (
 	"context"
-	"math"
 	"time"
 
 	"github.com/weir/weir"
@@ -44,15 +43,11 @@ func Until(ctx context.Context, c weir.Clock) (time.Duration, bool) {
 type sleeper chan struct{}
 
 func (s sleeper) Sleep(ctx context.Context, d time.Duration) {
-	var expired <-chan time.Time
-	if d < math.MaxInt64 {
-		timer := time.NewTimer(d)
-		defer timer.Stop()
-		expired = timer.C
-	}
+	timer := time.NewTimer(d)
+	defer timer.Stop()
 	select {
 	case <-s:
-	case <-expired:
+	case <-timer.C:
 	case <-ctx.Done():
 	}
 }

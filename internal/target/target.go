@@ -11,6 +11,7 @@ package target
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/weir/weir"
@@ -170,6 +171,9 @@ func (g *Governor) Step(now time.Duration, load float64, pressed bool) weir.Caus
 		if goal := &g.goals[i]; g.inBreach(now, *goal) {
 			return g.cut(now, load, goal)
 		}
+	}
+	if g.testing && slices.ContainsFunc(g.goals, func(goal goal) bool { return goal.breached(&g.trial, windowSigmas) }) {
+		return "" // neither met nor clearly missed yet
 	}
 	if !g.ripe(now, max(4*cutSamples, tailSamples/(1-g.goals[len(g.goals)-1].quantile))) {
 		return ""
