@@ -31,6 +31,8 @@ const (
 	// longestPeriod baselines, which keeps a fleet in step: sooner after the
 	// baseline has changed, and less often at a small backend that is plainly its own.
 	probeCost, longestPeriod = 0.004, 256
+	// leastRounds of steering come between them, however scarce calls are.
+	leastRounds = 6
 
 	// The load fits if, over fitsCalls calls, the share refused is under
 	// strayRefusals over the limit. A backend with few workers refuses up to
@@ -186,6 +188,7 @@ func (s *steering) schedule(a *auto, w Window) {
 	cost := scale(w.Length, max(1-s.depth(a)*aim, tolerance))
 	longest := scale(a.baseline.latency(), longestPeriod*(1+3*a.baseline.coupling.strength()))
 	period := min(scale(cost, 1/probeCost), longest>>max(2-a.confirmed, 0))
+	period = max(period, leastRounds*w.Length)
 	a.wakeAt = boundary(w.End+period/3, period)
 }
 
