@@ -72,7 +72,7 @@ func (c Config) withDefaults() (Config, error) {
 	return c, check.First("degrade", errs...)
 }
 
-// Auto, as a ForceLevel or a feature's Force, leaves the choice to the controller.
+// Auto leaves a ForceLevel or a feature's Force to the controller.
 const Auto = 0
 
 // Level is how degraded a service is.

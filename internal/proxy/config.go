@@ -173,7 +173,7 @@ func (c Config) check() error {
 	}
 	for _, name := range names {
 		if _, err := new(admin.Registry).Add(name, weir.Chain()); err != nil {
-			errs = append(errs, fmt.Errorf("Gates[%q]: %s", name, strings.TrimPrefix(err.Error(), "admin: ")))
+			errs = append(errs, fmt.Errorf("in Gates[%q], %s", name, strings.TrimPrefix(err.Error(), "admin: ")))
 		}
 		if c.Gates[name].Quota != nil && c.Redis == "" {
 			errs = append(errs, fmt.Errorf("the quota in Gates[%q] needs redis to be set", name))

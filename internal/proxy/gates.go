@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -15,13 +14,8 @@ import (
 	"github.com/weir/weir/ratelimit/redisquota"
 )
 
-const (
-	// retireAfter lets requests that were routed before a reload reach their old gate.
-	retireAfter = time.Minute
-	// defaultRateKeys is the clients that a busy site sees in one window. A rate
-	// keeps each key for that long, and takes only some hundred bytes to.
-	defaultRateKeys = 100_000
-)
+// retireAfter lets requests that were routed before a reload reach their old gate.
+const retireAfter = time.Minute
 
 // A gate is a running Gate.
 type gate struct {
@@ -101,17 +95,9 @@ func (s *settings) plan(name string, running *gate) (change, error) {
 	case g.Key == Source{}:
 		c.fresh, err = config.New(settings)
 	default:
-		c.fresh, err = admin.NewKeyed(config.New, settings, g.maxKeys())
+		c.fresh, err = admin.NewKeyed(config.New, settings, g.MaxKeys)
 	}
 	return c, err
-}
-
-// maxKeys leaves the kinds whose keys are large to the default of [weir.Keyed].
-func (g Gate) maxKeys() int {
-	if g.TokenBucket == nil && g.LeakyBucket == nil && g.FixedWindow == nil && g.SlidingWindow == nil && g.Stock == nil {
-		return g.MaxKeys
-	}
-	return cmp.Or(g.MaxKeys, defaultRateKeys)
 }
 
 // update gives the gates that stay their new settings: all of them, or none.

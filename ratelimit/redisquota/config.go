@@ -52,9 +52,6 @@ type Config struct {
 	Disabled bool
 }
 
-// defaultMaxKeys is the users that one node may see within a few seconds.
-const defaultMaxKeys = 100_000
-
 // settings are a valid Config, and its values with the defaults filled in.
 type settings struct {
 	Config

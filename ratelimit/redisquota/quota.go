@@ -1,7 +1,6 @@
 package redisquota
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -39,7 +38,7 @@ func New(client redis.UniversalClient, c Config) (*Quota, error) {
 	}
 	q.leases, err = weir.NewKeyed(weir.KeyedConfig{
 		New:     func(user string) (weir.Gate, error) { return q.newLease(key + ":" + user), nil },
-		MaxKeys: cmp.Or(c.MaxKeys, defaultMaxKeys),
+		MaxKeys: c.MaxKeys,
 	})
 	return q, err
 }
