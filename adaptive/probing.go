@@ -27,6 +27,9 @@ const (
 	farBelow = 0.3
 	// routineMemory is how many routine probes the baseline averages over.
 	routineMemory = 8
+	// mostJump bounds the limit after a probe, as a multiple of the probe's. The
+	// throughput of a fleet's member can be far more than its share.
+	mostJump = 3.5
 )
 
 // A probeKind is why a probe began.
@@ -166,8 +169,6 @@ func (p *probing) drain(a *auto, w Window) {
 func (p *probing) confirm(a *auto) {
 	a.confirmed++
 	switch b := &a.baseline; {
-	case p.kind == routine && p.mayRaise && p.here.slowerThan(b.estimate):
-		b.estimate = b.weighing(p.here.n).merged(p.here)
 	case p.kind == routine:
 		b.estimate = b.weighing(routineMemory * p.here.n).merged(p.here)
 	case p.here.log < b.log:
@@ -206,7 +207,7 @@ func (p *probing) finish(a *auto, w Window, change float64) {
 	limit := p.resume * change
 	if p.kind != routine {
 		full := p.throughput * a.baseline.latency().Seconds()
-		limit = max(full*a.aim(full), w.Limit)
+		limit = clamp(full*a.aim(full), w.Limit, mostJump*w.Limit*max(change, 1))
 	}
 	if p.blind { // only half, so that if timeouts come back the next try is lower
 		a.steer(max(limit, a.safe/2)).roomy = len(boosts)

@@ -25,7 +25,7 @@ const (
 	// Cuts have not helped once the limit is down to squeezed times its recent
 	// best and latency is still high. Unless it is also clearly above the aim,
 	// that may be a fleet's queue, and only a routine probe can tell.
-	squeezed, clearly = 0.7, 0.15
+	squeezed, clearly = 0.7, 0.3
 
 	// Routine probes cost about probeCost of throughput, and come at least every
 	// longestPeriod baselines, which keeps a fleet in step: sooner after the
@@ -46,7 +46,7 @@ const (
 )
 
 // boosts multiply the limit after one, two, three... windows with no queue.
-var boosts = [...]float64{1, 1.25, 1.5, 1.75}
+var boosts = [...]float64{1, 1, 1.25, 1.5, 1.75}
 
 // steering holds latency a little above the baseline.
 type steering struct {
