@@ -39,9 +39,9 @@ type Window struct {
 	// bounds and under any cap from its Target.
 	Limit float64
 
-	// Admitted, Refused and Served count the window's admissions, refusals and
+	// Admitted, Rejected and Served count the window's admissions, refusals and
 	// successes. A call that had to wait counts as refused, even if it was admitted.
-	Admitted, Refused, Served int
+	Admitted, Rejected, Served int
 
 	// InFlight is the mean number in flight as the cohort's calls were admitted,
 	// themselves included, and Peak is the highest.
@@ -71,7 +71,7 @@ type Window struct {
 
 func (w Window) throughput() float64 { return float64(w.Served) / max(w.Length, 1).Seconds() }
 
-func (w Window) offered() float64 { return float64(w.Admitted+w.Refused) / max(w.Length, 1).Seconds() }
+func (w Window) offered() float64 { return float64(w.Admitted+w.Rejected) / max(w.Length, 1).Seconds() }
 
 // A Decision is a controller's answer.
 type Decision struct {

@@ -32,7 +32,7 @@ func TestAutoLetsQueuesComeAndGoAtASmallBackend(t *testing.T) {
 		for _, class := range []sim.Class{{}, {Sigma: 0.4}, {Exponential: true}} {
 			class.Share, class.Mean = 1, 10*ms
 			r := play(t, adaptive.Config{}, story(phase(5*time.Minute, 80*float64(workers), sim.Backend{Workers: workers, Service: []sim.Class{class}})))
-			assert.Less(t, share(r.Refused, r.Offered), 0.01, "%d workers, %+v", workers, class)
+			assert.Less(t, share(r.Rejected, r.Offered), 0.01, "%d workers, %+v", workers, class)
 		}
 	}
 }

@@ -74,15 +74,15 @@ var behaviours = map[string]func(*testing.T, adaptive.Config){
 		slow, freak := pool(1000, 300*ms, 0), pool(1000, ms, 0)
 		for _, before := range []time.Duration{time.Microsecond, 10 * time.Second} {
 			r := play(t, c, story(phase(before, 100, slow), sim.Phase{Length: ms / 2, Callers: 1, Backends: []sim.Backend{freak}}, phase(time.Minute, 100, slow)))
-			assert.Less(t, share(r.Refused, r.Offered), 0.001, "after %v", before)
+			assert.Less(t, share(r.Rejected, r.Offered), 0.001, "after %v", before)
 		}
 	},
 	"admits a wide backend's load from a cold start": func(t *testing.T, c adaptive.Config) {
-		assert.Zero(t, play(t, c, story(phase(5*time.Second, 10_000, pool(2000, 100*ms, 0.4)))).Refused)
+		assert.Zero(t, play(t, c, story(phase(5*time.Second, 10_000, pool(2000, 100*ms, 0.4)))).Rejected)
 	},
 	"never probes a healthy backend, even after ten idle minutes": func(t *testing.T, c adaptive.Config) {
 		r := play(t, c, story(phase(time.Minute, 1000, usual), phase(10*time.Minute, 0, usual), phase(time.Minute, 1500, usual)))
-		assert.Zero(t, r.Refused)
+		assert.Zero(t, r.Rejected)
 	},
 	"refuses nothing when load returns long after an overload": func(t *testing.T, c adaptive.Config) {
 		r := play(t, c, story(phase(5*time.Second, 4000, usual), phase(10*time.Minute, 0, usual), phase(10*time.Second, 1400, usual)))

@@ -91,6 +91,6 @@ func (r run) mean(start, end int, figure func(sim.Point) float64) (mean float64)
 func limit(p sim.Point) float64   { return float64(p.Limit) }
 func served(p sim.Point) float64  { return float64(p.Served) }
 func p99(p sim.Point) float64     { return p.P99.Seconds() }
-func refused(p sim.Point) float64 { return share(p.Refused, p.Offered) }
+func refused(p sim.Point) float64 { return share(p.Rejected, p.Offered) }
 
 func share(part, whole int) float64 { return float64(part) / float64(max(whole, 1)) }

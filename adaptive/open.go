@@ -97,7 +97,7 @@ func (o *open) judge(a *auto, w Window) {
 
 	o.slow, o.throughput = o.slow.extended(e), w.throughput()
 	o.slowWindows, o.slowCalls = o.slowWindows+1, o.slowCalls+w.Samples
-	if w.Mean < b.latency()+harmless && w.Refused == 0 {
+	if w.Mean < b.latency()+harmless && w.Rejected == 0 {
 		if o.slowWindows >= harmlessWindows {
 			o.calm(a, w)
 		}
@@ -129,7 +129,7 @@ func (o *open) calm(a *auto, w Window) {
 	switch {
 	case w.End > o.guardUntil && !w.patient:
 		a.limit, a.cause = math.Inf(1), CauseRecovered
-	case w.Refused > 0:
+	case w.Rejected > 0:
 		a.limit, a.cause = guardFactor*a.limit, CauseRoom
 	}
 }

@@ -16,7 +16,7 @@ const (
 	// drainSamples is enough calls to say how fast a pile-up drains.
 	drainSamples = 8
 	// Each step down keeps this share of the calls in flight.
-	step = 0.65
+	step = 0.7
 	// A level is measured until its standard error is one part in resolution of
 	// the rise that is to be explained, or finestError.
 	resolution, finestError = 4, 0.07

@@ -12,9 +12,9 @@ const (
 	// A heavy tail needs a longer one, and so does a backend with few workers. The
 	// part that shrinks with the limit also evens out the members of a fleet.
 	aimQueue, aimSkew    = 0.12, 0.05
-	aimSmall, aimCoupled = 0.15, 0.45
+	aimSmall, aimCoupled = 0.45, 0.55
 	// A window with this standard error moves the limit halfway.
-	halfGainError = 0.1
+	halfGainError = 0.07
 	// leastLimit lets a fleet have more members than its backend has workers.
 	leastLimit = 0.2
 	// leastWaiting calls keep up to fewWorkers over 90% busy at twice their capacity.
@@ -96,7 +96,7 @@ func (s *steering) judge(a *auto, w Window) {
 	}
 
 	limit, cause := s.next(a, w, e)
-	if w.Refused == 0 { // a limit that goes unused has no reason to grow
+	if w.Rejected == 0 { // a limit that goes unused has no reason to grow
 		limit, s.best = min(limit, w.Limit), min(s.best, max(w.Peak+1, 0.9*s.best))
 	}
 	s.best += max(limit-s.best, 0) / 8
@@ -158,7 +158,7 @@ func (s *steering) next(a *auto, w Window, e estimate) (float64, weir.Cause) {
 
 // fits reports whether the load would need no limit.
 func (s *steering) fits(a *auto, w Window) bool {
-	s.offered, s.refused = s.offered+w.Admitted+w.Refused, s.refused+w.Refused
+	s.offered, s.refused = s.offered+w.Admitted+w.Rejected, s.refused+w.Rejected
 	s.length, s.idle = s.length+w.Length, s.idle+w.idle
 	if s.length < fitsFor {
 		return false
@@ -189,7 +189,7 @@ func (s *steering) schedule(a *auto, w Window) {
 	longest := scale(a.baseline.latency(), longestPeriod*(1+3*a.baseline.coupling.strength()))
 	period := min(scale(cost, 1/probeCost), longest>>max(2-a.confirmed, 0))
 	period = max(period, leastRounds*w.Length)
-	a.wakeAt = boundary(w.End+period/3, period)
+	a.wakeAt = boundary(w.End+max(period/3, fitsFor), period)
 }
 
 // depth is the share of the limit that a routine probe keeps.

@@ -75,7 +75,7 @@ func TestATargetThatCanBeMetAgainIsBackInForce(t *testing.T) {
 
 func TestAMetTargetShedsNothing(t *testing.T) {
 	onEach(t, adaptive.Target{P90: 18 * ms, P99: 25 * ms}, func(t *testing.T, c adaptive.Config) {
-		assert.Zero(t, play(t, c, story(phase(time.Minute, 1000, usual))).Refused)
+		assert.Zero(t, play(t, c, story(phase(time.Minute, 1000, usual))).Rejected)
 	})
 }
 

@@ -36,7 +36,7 @@ type Result struct {
 // A Summary counts tries by how they ended.
 type Summary struct {
 	// Offered is the sum of the next four.
-	Offered, Served, Refused, TimedOut, Failed int
+	Offered, Served, Rejected, TimedOut, Failed int
 	// Late counts those served that were not on time.
 	Late int
 	// These are of served tries, as the caller saw them, waiting included.
@@ -52,7 +52,7 @@ type SourceResult struct {
 // A TierResult is what one tier's gates did.
 type TierResult struct {
 	Name             string
-	Offered, Refused int
+	Offered, Rejected int
 	// Gates is the final state of each gate that is a [weir.Reporter].
 	Gates []weir.Stats
 }
@@ -95,7 +95,7 @@ func (c *counter) merge(o *counter) {
 
 func (c *counter) summary() Summary {
 	return Summary{
-		Offered: c.counts[offered], Served: c.counts[served], Refused: c.counts[refused],
+		Offered: c.counts[offered], Served: c.counts[served], Rejected: c.counts[refused],
 		TimedOut: c.counts[timedOut], Failed: c.counts[failed], Late: c.counts[late],
 		Mean: c.latencies.Mean(), P50: c.latencies.Quantile(0.5), P90: c.latencies.Quantile(0.9), P99: c.latencies.Quantile(0.99),
 	}

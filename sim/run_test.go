@@ -39,7 +39,7 @@ func TestEveryTryIsAccountedForInRandomScenarios(t *testing.T) {
 	testkit.LongSimulation(t)
 	for seed := range uint64(12) {
 		r := run(t, sim.Random(seed), limiter(adaptive.Config{}))
-		assert.Equal(t, r.Offered, r.Served+r.Refused+r.TimedOut+r.Failed)
+		assert.Equal(t, r.Offered, r.Served+r.Rejected+r.TimedOut+r.Failed)
 		for _, gate := range r.Tiers[0].Gates {
 			assert.Zero(t, gate.InFlight)
 		}

@@ -65,7 +65,7 @@ func TestAPoolWaitsAsTheMMcQueueDoes(t *testing.T) {
 func TestAFixedLimitRefusesAsErlangBSays(t *testing.T) {
 	testkit.LongSimulation(t)
 	r := run(t, markov(10, 12, 300_000), limiter(adaptive.Config{Algorithm: adaptive.Fixed(10)}))
-	assert.InEpsilon(t, erlangB(10, 12), float64(r.Refused)/float64(r.Offered), 0.02)
+	assert.InEpsilon(t, erlangB(10, 12), float64(r.Rejected)/float64(r.Offered), 0.02)
 }
 
 func TestWaitingAtTheGateIsTheSameQueue(t *testing.T) {
@@ -73,7 +73,7 @@ func TestWaitingAtTheGateIsTheSameQueue(t *testing.T) {
 	gate := limiter(adaptive.Config{Algorithm: adaptive.Fixed(2), Queue: adaptive.Queue{Backpressure: true}})
 	s := markov(2, 1.4, 20_000)
 	atGate, atBackend := run(t, s, gate), run(t, s, sim.NoGate)
-	assert.Zero(t, atGate.Refused)
+	assert.Zero(t, atGate.Rejected)
 	assert.InEpsilon(t, float64(atBackend.Mean), float64(atGate.Mean), 1e-6)
 	assert.Positive(t, atGate.Tiers[0].Gates[0].Wait.Count())
 }

@@ -194,7 +194,7 @@ func TestRandomScenarios(t *testing.T) {
 	slices.SortFunc(fair, func(a, b row) int { return int(1e6 * (a[auto].Loss - b[auto].Loss)) })
 	out.add("auto's median of those", fair[len(fair)/2:][:1], loss)
 	out.add("auto's worst of those", fair[len(fair)-1:], loss)
-	out.add(fmt.Sprintf("refused in the %d healthy ones", len(healthy)), healthy, func(r sim.Result) float64 { return float64(r.Refused) / float64(r.Offered) })
+	out.add(fmt.Sprintf("refused in the %d healthy ones", len(healthy)), healthy, func(r sim.Result) float64 { return float64(r.Rejected) / float64(r.Offered) })
 	display.Table(os.Stdout, 1, out)
 	assert.Less(t, 2*means[auto], means[peerDefault])
 }

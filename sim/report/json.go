@@ -52,7 +52,7 @@ type (
 )
 
 func summaryOf(s sim.Summary) jsonSummary {
-	return jsonSummary{s.Offered, s.Served, s.Late, s.Refused, s.TimedOut, s.Failed, millis(s.Mean), millis(s.P50), millis(s.P90), millis(s.P99)}
+	return jsonSummary{s.Offered, s.Served, s.Late, s.Rejected, s.TimedOut, s.Failed, millis(s.Mean), millis(s.P50), millis(s.P90), millis(s.P99)}
 }
 
 // WriteJSON writes the results, without their time series, as one object.
@@ -65,7 +65,7 @@ func (r *Report) WriteJSON(w io.Writer) error {
 		}
 		for _, t := range row.Tiers {
 			if len(row.Tiers) > 1 {
-				result.Tiers = append(result.Tiers, jsonTier{t.Name, t.Offered, t.Refused})
+				result.Tiers = append(result.Tiers, jsonTier{t.Name, t.Offered, t.Rejected})
 			}
 		}
 		out.Results, out.Calls = append(out.Results, result), max(out.Calls, row.Calls)

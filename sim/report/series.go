@@ -55,7 +55,7 @@ var columns = []struct {
 	{"seconds", func(p sim.Point) figure { return figure(p.End.Seconds()) }},
 	{"offered_per_s", func(p sim.Point) figure { return perSecond(p, p.Offered) }},
 	{"goodput_per_s", func(p sim.Point) figure { return perSecond(p, p.Served) }},
-	{"rejected_per_s", func(p sim.Point) figure { return perSecond(p, p.Refused) }},
+	{"rejected_per_s", func(p sim.Point) figure { return perSecond(p, p.Rejected) }},
 	{"timed_out_per_s", func(p sim.Point) figure { return perSecond(p, p.TimedOut) }},
 	{"failed_per_s", func(p sim.Point) figure { return perSecond(p, p.Failed) }},
 	{"capacity_per_s", func(p sim.Point) figure { return figure(p.Capacity) }},

@@ -77,7 +77,7 @@ func (r *Report) tables() []table {
 		}
 		for _, t := range row.Tiers {
 			if len(row.Tiers) > 1 {
-				tiers.add(row.Name, t.Name, display.Count(float64(t.Offered)), display.Count(float64(t.Offered-t.Refused)), display.Percent(share(t.Refused, t.Offered)))
+				tiers.add(row.Name, t.Name, display.Count(float64(t.Offered)), display.Count(float64(t.Offered-t.Rejected)), display.Percent(share(t.Rejected, t.Offered)))
 			}
 		}
 	}
@@ -104,7 +104,7 @@ func (t *table) drop(column string) {
 }
 
 func cells(s sim.Summary) (cells []string) {
-	for _, n := range []int{s.Refused, s.TimedOut, s.Failed} {
+	for _, n := range []int{s.Rejected, s.TimedOut, s.Failed} {
 		cells = append(cells, display.Percent(share(n, s.Offered)))
 	}
 	for _, d := range []time.Duration{s.P50, s.P90, s.P99} {

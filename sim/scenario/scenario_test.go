@@ -142,7 +142,7 @@ func TestEachTierHasItsOwnLimiterUnlessItListsNone(t *testing.T) {
 func TestAKeyedGateLimitsEachTenantApart(t *testing.T) {
 	r := run(t, parse(t, head+brief+`gates: {token_bucket: {rate: 100/s, burst: 20}, key: tenant}
 sources: [{tenant: small, share: 1}, {tenant: big, share: 99}]`), scenario.AsWritten)
-	assert.Zero(t, r.Sources[0].Refused)
+	assert.Zero(t, r.Sources[0].Rejected)
 	assert.InDelta(t, 220, r.Sources[1].Served, 5)
 }
 
