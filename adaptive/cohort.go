@@ -107,7 +107,7 @@ func (c *cohort) window(f *flight, now totals) Window {
 	w := Window{
 		End: now.at, Length: now.at - c.began.at,
 		Admitted: int(now.admitted - c.began.admitted),
-		Rejected:  int(now.refused - c.began.refused),
+		Rejected: int(now.refused - c.began.refused),
 		Served:   int(now.served - c.began.served),
 		InFlight: float64(c.inFlight) / float64(max(c.size, 1)), Peak: float64(c.peak), idle: now.idle - c.began.idle,
 		Samples: c.samples, Overloads: c.overloads,

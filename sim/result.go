@@ -51,7 +51,7 @@ type SourceResult struct {
 
 // A TierResult is what one tier's gates did.
 type TierResult struct {
-	Name             string
+	Name              string
 	Offered, Rejected int
 	// Gates is the final state of each gate that is a [weir.Reporter].
 	Gates []weir.Stats
