@@ -1,9 +1,9 @@
 package adaptive
 
 import (
-	"container/list"
 	"context"
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,22 +21,63 @@ type waiter struct {
 	longest time.Duration
 	expiry  weir.Reason // why it is refused after waiting that long
 	sleeper weir.Sleeper
-	place   *list.Element // nil once it is out
 
-	granted atomic.Bool // permit may be read without the lock
-	permit  weir.Permit
-	err     error
+	older, newer *waiter
+
+	answered atomic.Bool // it is out, and permit and err may be read without the lock
+	permit   weir.Permit
+	err      error
+}
+
+func (w *waiter) answer(permit weir.Permit, err error) {
+	w.permit, w.err = permit, err
+	w.answered.Store(true)
+	w.sleeper.Wake()
+}
+
+// A line is the waiters of one priority.
+type line struct {
+	oldest, newest *waiter
+	len            int
+}
+
+func (l *line) push(w *waiter) {
+	if w.older = l.newest; w.older == nil {
+		l.oldest = w
+	} else {
+		w.older.newer = w
+	}
+	l.newest = w
+	l.len++
+}
+
+func (l *line) remove(w *waiter) {
+	if w.older == nil {
+		l.oldest = w.newer
+	} else {
+		w.older.newer = w.newer
+	}
+	if w.newer == nil {
+		l.newest = w.older
+	} else {
+		w.newer.older = w.older
+	}
+	w.older, w.newer = nil, nil
+	l.len--
 }
 
 // queue knows who is next. Whether there is room is the limiter's business.
 type queue struct {
 	len      int
-	lines    [weir.NumPriorities]list.List // by rank, oldest first
-	formedAt time.Duration                 // when it last stopped being empty
+	lines    [weir.NumPriorities]line // by rank
+	formedAt time.Duration            // when it last stopped being empty
 	waits    latency.Sketch
 	// turnedAway counts the calls that found no room, as they get their answer,
 	// except ordinary ones refused outright, which are counted without the lock.
 	turnedAway uint64
+	// spare holds waiters whose calls have left. One is taken only under the lock,
+	// by when whoever answered it has finished waking it.
+	spare sync.Pool
 }
 
 func (q *queue) push(w *waiter) {
@@ -44,26 +85,25 @@ func (q *queue) push(w *waiter) {
 		q.formedAt = w.since
 	}
 	q.len++
-	w.place = q.lines[w.request.Priority.Rank()].PushBack(w)
+	q.lines[w.request.Priority.Rank()].push(w)
 }
 
 func (q *queue) remove(w *waiter) {
 	q.len--
 	q.turnedAway++
-	q.lines[w.request.Priority.Rank()].Remove(w.place)
-	w.place = nil
+	q.lines[w.request.Priority.Rank()].remove(w)
 }
 
 // next returns the waiter to serve. The queue must not be empty.
 func (q *queue) next(standing bool) *waiter {
 	rank := weir.NumPriorities - 1
-	for q.lines[rank].Len() == 0 {
+	for q.lines[rank].len == 0 {
 		rank--
 	}
 	if standing {
-		return q.lines[rank].Back().Value.(*waiter)
+		return q.lines[rank].newest
 	}
-	return q.lines[rank].Front().Value.(*waiter)
+	return q.lines[rank].oldest
 }
 
 // displaced returns the waiter that should give its place to a call of the
@@ -73,8 +113,8 @@ func (q *queue) displaced(rank int, standing bool) *waiter {
 		rank++
 	}
 	for i := range rank {
-		if oldest := q.lines[i].Front(); oldest != nil {
-			return oldest.Value.(*waiter)
+		if oldest := q.lines[i].oldest; oldest != nil {
+			return oldest
 		}
 	}
 	return nil
@@ -86,7 +126,7 @@ func (q *queue) ahead(rank int, standing bool) (count int) {
 		rank++
 	}
 	for i := rank; i < len(q.lines); i++ {
-		count += q.lines[i].Len()
+		count += q.lines[i].len
 	}
 	return count
 }
@@ -138,7 +178,11 @@ func (l *Limiter) enqueue(ctx context.Context, r *weir.Request, size int) (*wait
 		}
 		l.dismiss(loser, weir.QueueFull)
 	}
-	w := &waiter{ctx: ctx, request: *r, since: l.now, longest: longest, expiry: expiry, sleeper: l.clock.NewSleeper()}
+	w, _ := l.queue.spare.Get().(*waiter)
+	if w == nil {
+		w = new(waiter)
+	}
+	*w = waiter{ctx: ctx, request: *r, since: l.now, longest: longest, expiry: expiry, sleeper: clock.Renew(l.clock, w.sleeper)}
 	l.queue.push(w)
 	return w, nil
 }
@@ -160,12 +204,13 @@ func (l *Limiter) reject(reason weir.Reason, r *weir.Request) error {
 // dismiss takes w out of the queue without a permit.
 func (l *Limiter) dismiss(w *waiter, reason weir.Reason) {
 	l.queue.remove(w)
-	if w.err = w.ctx.Err(); w.err != nil {
+	err := w.ctx.Err()
+	if err != nil {
 		l.rejections.Add(weir.Deadline, w.request.Priority)
 	} else {
-		w.err = l.reject(reason, &w.request)
+		err = l.reject(reason, &w.request)
 	}
-	w.sleeper.Wake()
+	w.answer(weir.Permit{}, err)
 }
 
 // grant admits waiters while there is room.
@@ -181,9 +226,7 @@ func (l *Limiter) grant() {
 		}
 		l.queue.remove(w)
 		l.queue.waits.Add(l.now - w.since)
-		w.permit = l.admit(w.ctx, &w.request)
-		w.granted.Store(true)
-		w.sleeper.Wake()
+		w.answer(l.admit(w.ctx, &w.request), nil)
 	}
 }
 
@@ -192,8 +235,11 @@ func (l *Limiter) grant() {
 func (l *Limiter) wait(w *waiter) (weir.Permit, error) {
 	for nap, left := leastStuck, w.longest; ; nap, left = min(2*nap, time.Minute), left-nap {
 		w.sleeper.Sleep(w.ctx, min(nap, left))
-		if w.granted.Load() || l.settle(w, nap >= left) {
-			return w.permit, w.err
+		if w.answered.Load() || l.settle(w, nap >= left) {
+			permit, err := w.permit, w.err
+			w.ctx, w.request = nil, weir.Request{}
+			l.queue.spare.Put(w)
+			return permit, err
 		}
 	}
 }
@@ -205,11 +251,11 @@ func (l *Limiter) settle(w *waiter, expired bool) bool {
 	defer l.mu.Unlock()
 	l.advance(now)
 	switch {
-	case w.place == nil:
+	case w.answered.Load():
 	case expired || w.ctx.Err() != nil:
 		l.dismiss(w, w.expiry)
 	default:
-		w.sleeper = l.clock.NewSleeper()
+		w.sleeper = clock.Renew(l.clock, w.sleeper)
 	}
-	return w.place == nil
+	return w.answered.Load()
 }

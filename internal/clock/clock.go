@@ -26,8 +26,6 @@ type system struct {
 
 func (s *system) Now() time.Duration { return s.unix + time.Since(s.start) }
 
-func (*system) NewSleeper() weir.Sleeper { return make(sleeper, 1) }
-
 // Until returns the time that c shows as left before ctx's deadline, if it has one.
 func Until(ctx context.Context, c weir.Clock) (time.Duration, bool) {
 	deadline, ok := ctx.Deadline()
@@ -38,23 +36,4 @@ func Until(ctx context.Context, c weir.Clock) (time.Duration, bool) {
 		return time.Until(deadline), true // right even if the wall clock has been set since
 	}
 	return deadline.Sub(time.Unix(0, int64(c.Now()))), true
-}
-
-type sleeper chan struct{}
-
-func (s sleeper) Sleep(ctx context.Context, d time.Duration) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-s:
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-}
-
-func (s sleeper) Wake() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }
