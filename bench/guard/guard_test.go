@@ -1,5 +1,5 @@
-// Package guard times the breaker, the cache and a feature check beside the
-// libraries that they are built on.
+// Package guard times the cache beside the library that it is built on, and
+// degradation under load.
 package guard
 
 import (
@@ -9,14 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/failsafe-go/failsafe-go/circuitbreaker"
 	"github.com/maypok86/otter/v2"
 	"github.com/maypok86/otter/v2/stats"
-	"github.com/sony/gobreaker/v2"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir"
-	"github.com/weir/weir/guard/breaker"
 	"github.com/weir/weir/guard/cache"
 )
 
@@ -32,32 +28,6 @@ func measure(b *testing.B, name string, op func(i int)) {
 			}
 		})
 	})
-}
-
-func BenchmarkBreaker(b *testing.B) {
-	for _, state := range []string{"closed", "open"} {
-		ours, err := breaker.New(breaker.Config{OpenFor: time.Hour})
-		require.NoError(b, err)
-		sony := gobreaker.NewCircuitBreaker[int](gobreaker.Settings{Interval: 10 * time.Second, BucketPeriod: time.Second, Timeout: time.Hour})
-		failsafe := circuitbreaker.NewBuilder[int]().WithFailureRateThreshold(0.5, 10, 10*time.Second).WithDelay(time.Hour).Build()
-		for i := 0; state == "open" && i < 10; i++ {
-			p, _ := ours.Acquire(ctx, weir.Request{})
-			p.Done(weir.Failure)
-			_, _ = sony.Execute(func() (int, error) { return 0, context.DeadlineExceeded })
-			failsafe.RecordFailure()
-		}
-
-		measure(b, state+"/weir", func(int) {
-			p, _ := ours.Acquire(ctx, weir.Request{})
-			p.Done(weir.Success)
-		})
-		measure(b, state+"/gobreaker", func(int) { _, _ = sony.Execute(func() (int, error) { return 0, nil }) })
-		measure(b, state+"/failsafe", func(int) {
-			if failsafe.TryAcquirePermit() {
-				failsafe.RecordSuccess()
-			}
-		})
-	}
 }
 
 // BenchmarkCacheHit gives otter what the cache has: a size bound and an expiry.
