@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/internal/check"
 	"github.com/weir/weir/internal/latency"
 	"github.com/weir/weir/internal/target"
@@ -31,17 +32,12 @@ const (
 	retune = 0.03
 )
 
-// Target is the latency to stay under. At least one percentile must be set.
-type Target struct {
-	// P90 and P99 are from a microsecond to an hour.
-	P90, P99 time.Duration
-	// Window is how far back they look, from 10 ms to an hour. The default is 10 s.
-	Window time.Duration
-}
+// Target is the latency to stay under, as for a concurrency limiter.
+type Target = adaptive.Target
 
 // LatencyRateConfig configures a [LatencyRate].
 type LatencyRateConfig struct {
-	// Target is required.
+	// Target is required, with at least one percentile.
 	Target Target
 	// MinRate and MaxRate bound the units admitted a second, from 1e-9 to 1e12.
 	// The defaults are 1, or MaxRate if that is less, and no bound.
@@ -67,6 +63,8 @@ func (c LatencyRateConfig) check() error {
 func (c LatencyRateConfig) floor() float64 {
 	return cmp.Or(c.MinRate, min(defaultMinRate, c.ceiling()))
 }
+
+func (c LatencyRateConfig) window() time.Duration { return target.Target(c.Target).Length() }
 
 func (c LatencyRateConfig) ceiling() float64 { return cmp.Or(c.MaxRate, maxRate) }
 
@@ -127,7 +125,7 @@ func (l *LatencyRate) Update(c LatencyRateConfig) error {
 	} else {
 		l.logLatency = math.Log(tightest)
 	}
-	l.latencies.SetLength(target.Target(c.Target).Length())
+	l.latencies.SetLength(c.window())
 	l.setRate()
 	return nil
 }
@@ -163,12 +161,6 @@ func (l *LatencyRate) Acquire(ctx context.Context, r weir.Request) (weir.Permit,
 	l.admitted += cost
 	l.pressed = l.pressed || l.config.MaxWait > 0 && l.bucket.queueing()
 	return weir.NewPermit(timedTickets.Issue(timedCall{l, ctx, permit, now, cost})), nil
-}
-
-func (g *gate[M, P]) queueing() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.waiting() > 0
 }
 
 type timedCall struct {
@@ -209,7 +201,7 @@ func (c timedCall) End(o weir.Outcome) {
 // step runs only as calls arrive, so that there is a rate to halve.
 func (l *LatencyRate) step(now time.Duration) {
 	elapsed := now - l.steppedAt
-	if !l.governor.Due(now) || elapsed <= 0 || l.calls < rateSamples && elapsed < target.Target(l.config.Target).Length() {
+	if !l.governor.Due(now) || elapsed <= 0 || l.calls < rateSamples && elapsed < l.config.window() {
 		return
 	}
 	// Under overload it is what the backend completes that has to be halved.
@@ -227,7 +219,7 @@ func (l *LatencyRate) step(now time.Duration) {
 func (l *LatencyRate) Idle() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	forgotten := l.now()-l.steppedAt > 2*target.Target(l.config.Target).Length()
+	forgotten := l.now()-l.steppedAt > 2*l.config.window()
 	return (forgotten || math.IsInf(l.governor.Cap(), 1)) && l.bucket.Idle()
 }
 

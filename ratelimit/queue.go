@@ -34,6 +34,12 @@ func (l *ledger) waiting() int {
 	return l.annex.queue.Len()
 }
 
+func (g *gate[M, P]) queueing() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.waiting() > 0
+}
+
 func (l *ledger) first() *waiter {
 	if l.waiting() == 0 {
 		return nil
