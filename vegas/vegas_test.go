@@ -3,29 +3,17 @@ package vegas
 import (
 	"testing"
 
-	"github.com/stretchr/testify/assert"
-
-	"github.com/weir/weir"
-	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/ruletest"
 )
 
 func TestOneRoundAtALimitOfAHundred(t *testing.T) {
-	for name, c := range map[string]struct {
-		algorithm Algorithm
-		slowdown  float64
-		overloads int
-		limit     float64
-		cause     weir.Cause
-	}{
-		"leaps with no queue":          {Algorithm{Alpha: 2, Beta: 4}, 1, 0, 108, "room"},
-		"steps up under alpha":         {Algorithm{Alpha: 2, Beta: 4}, 100.0 / 97, 0, 102, "room"},
-		"holds between alpha and beta": {Algorithm{Alpha: 2, Beta: 4}, 100.0 / 94, 0, 100, ""},
-		"steps down over beta":         {Algorithm{Alpha: 2, Beta: 4}, 100.0 / 91, 0, 98, "latency"},
-		"sheds half of a long queue":   {Algorithm{Alpha: 2, Beta: 4}, 2, 0, 79, "latency"},
-		"halves on overload":           {Algorithm{Alpha: 2, Beta: 4}, 1, 1, 50, "overload"},
-	} {
-		limit, cause := c.algorithm.next(adaptive.Round{Limit: 100, Slowdown: c.slowdown, Overloads: c.overloads})
-		assert.InDelta(t, c.limit, limit, 1e-9, name)
-		assert.Equal(t, c.cause, cause, name)
-	}
+	rule := Algorithm{Alpha: 2, Beta: 4}.next
+	ruletest.Run(t, map[string]ruletest.Case{
+		"leaps with no queue":          {Rule: rule, Slowdown: 1, Limit: 108, Cause: "room"},
+		"steps up under alpha":         {Rule: rule, Slowdown: 100.0 / 97, Limit: 102, Cause: "room"},
+		"holds between alpha and beta": {Rule: rule, Slowdown: 100.0 / 94, Limit: 100},
+		"steps down over beta":         {Rule: rule, Slowdown: 100.0 / 91, Limit: 98, Cause: "latency"},
+		"sheds half of a long queue":   {Rule: rule, Slowdown: 2, Limit: 79, Cause: "latency"},
+		"halves on overload":           {Rule: rule, Slowdown: 1, Overloads: 1, Limit: 50, Cause: "overload"},
+	})
 }
