@@ -1,6 +1,10 @@
 package weir
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/weir/weir/internal/enum"
+)
 
 // Outcome is how an admitted call ended.
 type Outcome uint8
@@ -24,7 +28,7 @@ const NumOutcomes = len(outcomeNames)
 
 var outcomeNames = [...]string{"success", "failure", "overload", "ignore", "unused"}
 
-func (o Outcome) String() string { return name(outcomeNames[:], int(o)) }
+func (o Outcome) String() string { return enum.Name(outcomeNames[:], o) }
 
 // A Permit is the right to make one call. It is a small value that may be
 // copied and passed between goroutines. The zero Permit holds nothing.

@@ -2,9 +2,8 @@ package weir
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"strings"
+
+	"github.com/weir/weir/internal/enum"
 )
 
 // Priority ranks calls. Under overload the lowest are shed first.
@@ -34,9 +33,9 @@ func (p Priority) MarshalText() ([]byte, error) { return []byte(p.String()), nil
 
 // UnmarshalText reads a priority's name in any letter case.
 func (p *Priority) UnmarshalText(text []byte) error {
-	rank := slices.Index(priorityNames[:], strings.ToLower(string(text)))
-	if rank < 0 {
-		return fmt.Errorf("priority %.40q is not one of %s", text, strings.Join(priorityNames[:], ", "))
+	var rank uint8
+	if err := enum.Parse(priorityNames[:], text, &rank); err != nil {
+		return err
 	}
 	*p = Sheddable + Priority(rank)
 	return nil

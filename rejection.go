@@ -5,6 +5,8 @@ import (
 	"math"
 	"sync/atomic"
 	"time"
+
+	"github.com/weir/weir/internal/enum"
 )
 
 // ErrRejected matches every refusal by a gate, through [errors.Is].
@@ -37,7 +39,7 @@ var reasonNames = [...]string{
 	"unavailable", "key_limit", "over_rate", "over_quota", "over_budget", "sold_out",
 }
 
-func (r Reason) String() string { return name(reasonNames[:], int(r)) }
+func (r Reason) String() string { return enum.Name(reasonNames[:], r) }
 
 // Exhausted reports whether the caller used up an allowance (HTTP 429), as
 // opposed to the service being unable to take the call (HTTP 503).

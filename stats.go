@@ -3,6 +3,8 @@ package weir
 import (
 	"slices"
 	"time"
+
+	"github.com/weir/weir/internal/enum"
 )
 
 // A Reporter describes itself. Every gate in this module is one, and metrics,
@@ -85,7 +87,7 @@ const (
 	Shedding              // calls are being refused
 )
 
-func (l Level) String() string { return name([]string{"safe", "busy", "shedding"}, int(l)) }
+func (l Level) String() string { return enum.Name([]string{"safe", "busy", "shedding"}, l) }
 
 // MarshalText spells the level's name in lower case.
 func (l Level) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
