@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config/spelling"
+	"github.com/weir/weir/internal/tunable"
 )
 
 // HandlerConfig configures [Registry.Handler].
@@ -83,9 +84,9 @@ func (r *Registry) update(entry weir.Reporter, body []byte) error {
 	if hasMode {
 		patch.Mode = gate.Mode()
 	}
-	tunable, hasConfig := spelling.TunableOf(subject(entry))
+	live, hasConfig := tunable.Of(subject(entry))
 	if hasConfig {
-		patch.Config = tunable.Config()
+		patch.Config = live.Config()
 	}
 	before := patch
 	if err := spelling.Decode(body, &patch); err != nil {
@@ -98,7 +99,7 @@ func (r *Registry) update(entry weir.Reporter, body []byte) error {
 		return errors.New("config cannot be null: name the settings to reset")
 	}
 	if !reflect.DeepEqual(patch.Config, before.Config) {
-		if err := tunable.Update(patch.Config); err != nil {
+		if err := live.Update(patch.Config); err != nil {
 			return spelling.Reword(err)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/config/spelling"
+	"github.com/weir/weir/internal/tunable"
 )
 
 // Keyed is a [weir.Keyed] whose gates all have the same settings, of type C, so
@@ -17,7 +17,7 @@ type Keyed[C any] struct {
 
 	mu sync.Mutex
 	// model takes each update first, and no calls. What it refuses reaches no other gate.
-	model spelling.Tunable
+	model tunable.Settings
 }
 
 // NewKeyed returns a Keyed that makes each key's gate with newGate(c), as in
@@ -33,7 +33,7 @@ func NewKeyed[C any, G weir.Gate](newGate func(C) (G, error), c C, maxKeys int) 
 	k := &Keyed[C]{}
 	k.config.Store(&c)
 	var ok bool
-	if k.model, ok = spelling.TunableOf(model); !ok {
+	if k.model, ok = tunable.Of(model); !ok {
 		return nil, fmt.Errorf("admin: a %T has no Config and Update methods", model)
 	}
 	k.Keyed, err = weir.NewKeyed(weir.KeyedConfig{
@@ -60,8 +60,8 @@ func (k *Keyed[C]) Update(c C) error {
 	// either listed below or made from c.
 	k.config.Store(&c)
 	for key, gate := range k.All() {
-		tunable, _ := spelling.TunableOf(gate)
-		if err := tunable.Update(c); err != nil {
+		live, _ := tunable.Of(gate)
+		if err := live.Update(c); err != nil {
 			return fmt.Errorf("admin: updating the gate for key %q: %w", key, err)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config/spelling"
+	"github.com/weir/weir/internal/tunable"
 )
 
 // shownKeys is how many of a keyed gate's keys its state lists.
@@ -107,11 +108,11 @@ func subject(entry weir.Reporter) any {
 
 // settingsOf returns nil if the entry has no settings that JSON can hold.
 func settingsOf(entry weir.Reporter) json.RawMessage {
-	tunable, ok := spelling.TunableOf(subject(entry))
+	live, ok := tunable.Of(subject(entry))
 	if !ok {
 		return nil
 	}
-	settings, _ := spelling.JSON(tunable.Config())
+	settings, _ := spelling.JSON(live.Config())
 	return settings
 }
 

@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
+
+	"github.com/weir/weir/internal/config/spelling"
 )
 
 // Round keeps the given number of significant digits.
@@ -23,7 +25,7 @@ func Round(f float64, digits int) float64 {
 // Duration keeps three digits, or whole seconds: 12.3ms, 1.5s, 57m16s, 2h.
 func Duration(d time.Duration) string {
 	if d >= time.Minute {
-		return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.Round(time.Second).String())
+		return spelling.FormatDuration(d.Round(time.Second))
 	}
 	return time.Duration(Round(float64(d), 3)).String()
 }

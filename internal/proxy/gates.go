@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir/admin"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/config/spelling"
+	"github.com/weir/weir/internal/tunable"
 	"github.com/weir/weir/ratelimit/redisquota"
 )
 
@@ -109,14 +110,14 @@ func update(changes []change, running map[string]*gate) error {
 	if c.fresh != nil {
 		return update(changes[1:], running)
 	}
-	tunable, _ := spelling.TunableOf(running[c.name].Unwrap())
-	before := tunable.Config()
-	if err := tunable.Update(c.settings); err != nil {
+	live, _ := tunable.Of(running[c.name].Unwrap())
+	before := live.Config()
+	if err := live.Update(c.settings); err != nil {
 		return fmt.Errorf("gates.%s: %w", c.name, spelling.Reword(err))
 	}
 	err := update(changes[1:], running)
 	if err != nil {
-		_ = tunable.Update(before) // it took these before
+		_ = live.Update(before) // it took these before
 	}
 	return err
 }

@@ -53,7 +53,7 @@ func encode(v reflect.Value) (*yaml.Node, error) {
 	}
 	switch value := v.Interface().(type) {
 	case time.Duration:
-		return n, n.Encode(formatDuration(value))
+		return n, n.Encode(FormatDuration(value))
 	case yaml.Marshaler, encoding.TextMarshaler:
 		return n, n.Encode(value)
 	}

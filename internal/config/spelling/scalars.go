@@ -16,19 +16,19 @@ import (
 // "5 per hour" and "100 rps". A float64 field named Rate is read as one.
 type Rate float64
 
-var rateForm = regexp.MustCompile(`^(.+?)\s*(?:[rq]ps|(?:r|req|requests?|calls?)?\s*(?:/|\bper\b)\s*(.+))?$`)
+var rateForm = regexp.MustCompile(`(?i)^(.+?)\s*(?:[rq]ps|(?:r|req|requests?|calls?)?\s*(?:/|\bper\b)\s*(.+))?$`)
 
 // UnmarshalText reads a rate.
 func (r *Rate) UnmarshalText(text []byte) error {
 	bad := fmt.Errorf("want a rate such as 100/s or 6k/min, not %.40q", text)
-	parts := rateForm.FindStringSubmatch(strings.ToLower(string(text)))
+	parts := rateForm.FindStringSubmatch(string(text))
 	if parts == nil || strings.Contains(parts[1], "%") {
 		return bad
 	}
-	count, ok := parseNumber(string(text[:len(parts[1])]))
+	count, ok := parseNumber(parts[1])
 	period := time.Second
 	if unit := parts[2]; unit != "" {
-		if unit[0] >= 'a' {
+		if unit[0] > '9' { // a bare unit is one of it
 			unit = "1" + unit
 		}
 		period, _ = ParseDuration(unit)
@@ -99,8 +99,8 @@ func ParseDuration(text string) (time.Duration, error) {
 	return d, nil
 }
 
-// formatDuration writes 5m for 5m0s, and 2h for 2h0m0s.
-func formatDuration(d time.Duration) string {
+// FormatDuration writes 5m for 5m0s, and 2h for 2h0m0s.
+func FormatDuration(d time.Duration) string {
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 

@@ -110,7 +110,7 @@ func TestRatesAndDurations(t *testing.T) {
 	} {
 		assert.InDelta(t, want, read(t, "rate: "+text).Rate, 1e-9, text)
 	}
-	for _, text := range []string{"fast", "10/", "10/0s", "10/month", "1,000/s", "5%", ".nan", "5m", "10/-1s", "İİ/s"} {
+	for _, text := range []string{"fast", "10/", "10/0s", "10/month", "1,000/s", "5%", ".nan", "5m", "10/-1s", "İİ/s", strings.Repeat("Ⱥ", 40)} {
 		require.ErrorContains(t, spelling.Decode([]byte("rate: "+text), new(sample)), "want a rate", text)
 	}
 	for text, want := range map[string]time.Duration{
