@@ -57,7 +57,7 @@ func New(c Config) (*Budget, error) {
 // Update replaces the settings, for requests that arrive from now on. An invalid
 // update changes nothing.
 func (b *Budget) Update(c Config) error {
-	if err := check.First("budget", check.Optional("Config.Allowance", c.Allowance, 1, allowance.Max)); err != nil {
+	if err := check.First("budget", check.Optional("Allowance", c.Allowance, 1, allowance.Max)); err != nil {
 		return err
 	}
 	c.Allowance = cmp.Or(c.Allowance, defaultAllowance)

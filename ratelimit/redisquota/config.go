@@ -2,9 +2,7 @@ package redisquota
 
 import (
 	"cmp"
-	"fmt"
 	"math"
-	"regexp"
 	"time"
 
 	"github.com/weir/weir/internal/check"
@@ -67,23 +65,13 @@ func (c Config) settings() (*settings, error) {
 		fallback: cmp.Or(c.Fallback/c.Rate, 1.0/defaultFallbacks),
 		timeout:  cmp.Or(c.Timeout, defaultTimeout),
 	}
-	return s, check.First("redisquota", checkName(c.Name),
+	return s, check.First("redisquota", check.RedisName(c.Name),
 		check.Range("Rate", c.Rate, minRate, maxRate),
 		check.Range("Burst", int64(c.Burst), 0, maxUnits),
 		check.Range("MaxKeys", c.MaxKeys, 0, math.MaxInt32),
 		check.Range("Fallback", c.Fallback, 0, c.Rate),
 		checkTimeout(c.Timeout),
 	)
-}
-
-// A name has no colon, so that no user's key can reach another quota's state.
-var validName = regexp.MustCompile(`^[\w./-]{1,128}$`)
-
-func checkName(name string) error {
-	if validName.MatchString(name) {
-		return nil
-	}
-	return fmt.Errorf(`%s is %.40q, and must be 1 to 128 letters, digits and "_-./"`, "Name", name)
 }
 
 func checkTimeout(d time.Duration) error {

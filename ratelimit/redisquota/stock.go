@@ -64,7 +64,7 @@ func NewStock(client redis.UniversalClient, c StockConfig) (*Stock, error) {
 	if client == nil {
 		return nil, errNoClient
 	}
-	if err := check.First("redisquota", checkName(c.Name), checkTimeout(c.Timeout)); err != nil {
+	if err := check.First("redisquota", check.RedisName(c.Name), checkTimeout(c.Timeout)); err != nil {
 		return nil, err
 	}
 	s := &Stock{config: c, timeout: cmp.Or(c.Timeout, defaultTimeout)}

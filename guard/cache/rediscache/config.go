@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"strconv"
 	"time"
 
@@ -18,7 +17,7 @@ import (
 // Config configures a [Tier]. Name is required.
 type Config[K comparable, V any] struct {
 	// Name is the same on every node, and differs between caches: 1 to 128 ASCII
-	// letters, digits and any of "_.-". Change it when V's encoding changes meaning.
+	// letters, digits and "_-./". Change it when V's encoding changes meaning.
 	Name string
 	// Key spells a key, differently for different keys. It is required unless K
 	// is a string or an integer.
@@ -42,9 +41,6 @@ type Config[K comparable, V any] struct {
 	OnError func(error)
 }
 
-// validName leaves out the colon, so that no key of one cache can spell another's.
-var validName = regexp.MustCompile(`^[\w.-]{1,128}$`)
-
 func (c Config[K, V]) withDefaults() (Config[K, V], error) {
 	c.Timeout = cmp.Or(c.Timeout, 250*time.Millisecond)
 	c.LockTTL = cmp.Or(c.LockTTL, 2*time.Second)
@@ -52,8 +48,6 @@ func (c Config[K, V]) withDefaults() (Config[K, V], error) {
 		c.Key = plainKey[K]()
 	}
 	switch {
-	case !validName.MatchString(c.Name):
-		return c, fmt.Errorf(`rediscache: Name is %.40q, and must be 1 to 128 letters, digits or any of "_.-"`, c.Name)
 	case c.Key == nil:
 		return c, fmt.Errorf("rediscache: Key is required for keys of type %v", reflect.TypeFor[K]())
 	case (c.Marshal == nil) != (c.Unmarshal == nil):
@@ -65,6 +59,7 @@ func (c Config[K, V]) withDefaults() (Config[K, V], error) {
 		}
 	}
 	return c, check.First("rediscache",
+		check.RedisName(c.Name),
 		check.Range("Timeout", c.Timeout, time.Millisecond, time.Minute),
 		check.Range("LockTTL", c.LockTTL, 30*time.Millisecond, time.Minute),
 	)
