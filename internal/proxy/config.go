@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -152,11 +150,7 @@ func (c Config) check() error {
 		return fmt.Errorf("there are %d routes and %d gates, and the limits are %d and %d", len(c.Routes), len(c.Gates), maxRoutes, maxGates)
 	}
 	c = c.withDefaults()
-	errs := []error{checkAddress("Listen", c.Listen), checkAddress("Admin", c.Admin)}
-	if c.Upstream != "" {
-		_, err := parseUpstream(c.Upstream)
-		errs = append(errs, err)
-	}
+	errs := []error{c.checkAddresses()}
 	names := slices.Sorted(maps.Keys(c.Gates))
 	for i, r := range c.Routes {
 		field := fmt.Sprintf("Routes[%d]", i)
@@ -183,24 +177,6 @@ func (c Config) check() error {
 		}
 	}
 	return cmp.Or(errs...)
-}
-
-func checkAddress(field, address string) error {
-	if _, _, err := net.SplitHostPort(address); err != nil {
-		return fmt.Errorf("%s is %q, and must be an address such as 127.0.0.1:8080 or :8080", field, address)
-	}
-	return nil
-}
-
-func parseUpstream(text string) (*url.URL, error) {
-	if !strings.Contains(text, "://") {
-		text = "http://" + text
-	}
-	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" {
-		return nil, errors.New("the Upstream must be a URL such as http://127.0.0.1:9000, with no password or query")
-	}
-	return u, nil
 }
 
 // Validate implements [spelling.Validator].

@@ -128,14 +128,6 @@ func (p *Proxy) apply(c Config) error {
 	return nil
 }
 
-// loops reports whether upstream plainly leads back to the listen address.
-func loops(listen string, upstream *url.URL) bool {
-	host, port, _ := net.SplitHostPort(strings.Replace(listen, "localhost", "127.0.0.1", 1))
-	target := strings.Replace(upstream.Hostname(), "localhost", "127.0.0.1", 1)
-	everywhere := host == "" || parseAddr(host).IsUnspecified()
-	return port == upstream.Port() && (host == target || everywhere && parseAddr(target).IsLoopback())
-}
-
 func needsRestart(old, next Config) string {
 	switch {
 	case old.Listen != next.Listen:
