@@ -3,6 +3,7 @@ package scenario
 import (
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -33,8 +34,9 @@ func (b backend) isSet() bool {
 
 func (b backend) backend() sim.Backend {
 	out := sim.Backend{Workers: b.Workers, Network: b.Network, Stalled: b.Stalled, ErrorShare: b.ErrorShare}
+	equal := !slices.ContainsFunc(b.Service, func(c class) bool { return c.Share != 0 })
 	for _, c := range b.Service {
-		if len(b.Service) == 1 {
+		if equal {
 			c.Share = 1
 		}
 		out.Service = append(out.Service, sim.Class(c))

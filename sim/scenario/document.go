@@ -204,8 +204,9 @@ func (p *phase) phase() sim.Phase {
 	if p.RampTo != nil {
 		out.RampTo = cmp.Or(float64(*p.RampTo), 1e-9) // to the engine, zero is no ramp
 	}
+	equal := !slices.ContainsFunc(p.Sources, func(s sim.Source) bool { return s.Share != 0 })
 	for _, s := range p.Sources {
-		if s.Name = cmp.Or(s.Name, s.Tenant, s.Priority.String()); len(p.Sources) == 1 {
+		if s.Name = cmp.Or(s.Name, s.Tenant, s.Priority.String()); equal {
 			s.Share = 1
 		}
 		out.Sources = append(out.Sources, s)

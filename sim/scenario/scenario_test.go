@@ -69,6 +69,12 @@ func TestServiceGivenByPercentilesHasThem(t *testing.T) {
 	assert.InEpsilon(t, 150*ms, r.P99, 0.07)
 }
 
+func TestSharesAreEqualUnlessGiven(t *testing.T) {
+	p := parse(t, head+"phases: {for: 1s, rate: 1, service: [1s, 2s], sources: [{name: a}, {name: b}]}").Phases[0]
+	assert.Equal(t, []sim.Source{{Name: "a", Share: 1}, {Name: "b", Share: 1}}, p.Sources)
+	assert.Equal(t, []sim.Class{{Share: 1, Mean: time.Second, Sigma: 0.4}, {Share: 1, Mean: 2 * time.Second, Sigma: 0.4}}, p.Backends[0].Service)
+}
+
 func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"timeout: 1s":                    "version: 1",
@@ -78,33 +84,33 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		head + "wrokers: 3\n" + brief:    `line 5: unknown setting "wrokers": did you mean workers?`,
 		head + "fleet: -1\n" + brief:     "line 5: fleet is -1",
 		head + "contention: 1\n" + brief: "line 5: contention needs sharing",
-		head + "phases:\n- {for: 1s, rate: 5}\n- {for: 1s, rte: 5}":         `line 7: unknown setting "rte"`,
-		head + "phases:\n- for: 1s\n  rate: 5\n  workers: -2":               "line 8: workers is -2",
-		head + "phases:\n- {for: 10, rate: 5}":                              "line 6: for: want a duration",
-		head + "phases:\n- {for: -1s, rate: 5}":                             "line 6: for is -1s",
-		head + "phases:\n- {rate: 5}":                                       "line 6: say how long the phase lasts",
-		head + "phases:\n-\n- {for: 1s}":                                    "phase 1 is empty",
-		head + "phases: {for: 1s}":                                          "no phase has any calls",
-		head + "phases: {for: 1s, rate: 1, service: {p50: 1s}}":             "line 5: service[0]: give both p50 and p99",
-		head + "phases: {for: 1s, rate: 1, service: [1s, 2s]}":              "line 5: share is 0",
-		head + "phases: {for: 1s, rate: 1, tiers: {db: {}}}":                "line 5: a phase can change tiers only if",
-		head + "gates:\n- adaptive: {algorithm: vgas}\n" + brief:            "line 6: gates[0].adaptive.algorithm: unknown algorithm",
-		head + "gates:\n- adaptive: {min_limit: 9, max_limit: 2}\n" + brief: "line 6: gates[0]: adaptive: min_limit is 9",
-		head + "gates:\n- breaker: {}\n" + brief:                            "simulated",
-		head + "gates:\n- {key: path}\n" + brief:                            "line 6: gates[0]: in a scenario key can only be tenant",
-		head + brief + "expect: {goodput: 95}":                              "line 6: expect[0]: goodput is 95, and must be a share",
-		head + brief + "expect: {source: nobody, p99: 1s}":                  `none of the sources is called "nobody"`,
-		head + brief + "expect: {}":                                         "line 6: expect[0]: expect at least one",
-		tiers + "workers: 3\n" + brief:                                      "go in a tier",
-		tiers + "- {name: db}\n" + brief:                                    `two tiers are called "db"`,
-		tiers + "- {name: cache, workers: 1, fleet: 1M}\n" + brief:          "line 6: tiers[2]: fleet is 1000000",
-		tiers + "phases:\n- {for: 1s, tiers: {dv: {workers: 1}}}":           `line 7: none of the tiers is called "dv"`,
-		tiers + "phases:\n- {for: 1s, workers: 1}":                          "line 7: name the tier that changes",
-		"version: 1\ntimeout: 1s\nworkers: 2\n" + brief:                     "needs the time that a call takes",
-		"version: 1\ntimeout: 1s\n" + brief:                                 "calls take no time",
-		head + "phases: {for: 30d, rate: 100k/s}":                           "line 5: the scenario could make 2.59e+11 calls, and the limit is",
-		head + "repeat: 50k\nphases: {for: 1h, rate: 1}":                    "limit of a year",
-		head + "phases: {for: 10s, rate: 5M/s}":                             "in flight at once, and the limit is",
+		head + "phases:\n- {for: 1s, rate: 5}\n- {for: 1s, rte: 5}":              `line 7: unknown setting "rte"`,
+		head + "phases:\n- for: 1s\n  rate: 5\n  workers: -2":                    "line 8: workers is -2",
+		head + "phases:\n- {for: 10, rate: 5}":                                   "line 6: for: want a duration",
+		head + "phases:\n- {for: -1s, rate: 5}":                                  "line 6: for is -1s",
+		head + "phases:\n- {rate: 5}":                                            "line 6: say how long the phase lasts",
+		head + "phases:\n-\n- {for: 1s}":                                         "phase 1 is empty",
+		head + "phases: {for: 1s}":                                               "no phase has any calls",
+		head + "phases: {for: 1s, rate: 1, service: {p50: 1s}}":                  "line 5: service[0]: give both p50 and p99",
+		head + "phases: {for: 1s, rate: 1, service: [1s, {mean: 2s, share: 3}]}": "line 5: share is 0",
+		head + "phases: {for: 1s, rate: 1, tiers: {db: {}}}":                     "line 5: a phase can change tiers only if",
+		head + "gates:\n- adaptive: {algorithm: vgas}\n" + brief:                 "line 6: gates[0].adaptive.algorithm: unknown algorithm",
+		head + "gates:\n- adaptive: {min_limit: 9, max_limit: 2}\n" + brief:      "line 6: gates[0]: adaptive: min_limit is 9",
+		head + "gates:\n- breaker: {}\n" + brief:                                 "simulated",
+		head + "gates:\n- {key: path}\n" + brief:                                 "line 6: gates[0]: in a scenario key can only be tenant",
+		head + brief + "expect: {goodput: 95}":                                   "line 6: expect[0]: goodput is 95, and must be a share",
+		head + brief + "expect: {source: nobody, p99: 1s}":                       `none of the sources is called "nobody"`,
+		head + brief + "expect: {}":                                              "line 6: expect[0]: expect at least one",
+		tiers + "workers: 3\n" + brief:                                           "go in a tier",
+		tiers + "- {name: db}\n" + brief:                                         `two tiers are called "db"`,
+		tiers + "- {name: cache, workers: 1, fleet: 1M}\n" + brief:               "line 6: tiers[2]: fleet is 1000000",
+		tiers + "phases:\n- {for: 1s, tiers: {dv: {workers: 1}}}":                `line 7: none of the tiers is called "dv"`,
+		tiers + "phases:\n- {for: 1s, workers: 1}":                               "line 7: name the tier that changes",
+		"version: 1\ntimeout: 1s\nworkers: 2\n" + brief:                          "needs the time that a call takes",
+		"version: 1\ntimeout: 1s\n" + brief:                                      "calls take no time",
+		head + "phases: {for: 30d, rate: 100k/s}":                                "line 5: the scenario could make 2.59e+11 calls, and the limit is",
+		head + "repeat: 50k\nphases: {for: 1h, rate: 1}":                         "limit of a year",
+		head + "phases: {for: 10s, rate: 5M/s}":                                  "in flight at once, and the limit is",
 	} {
 		_, err := scenario.Parse([]byte(text))
 		assert.ErrorContains(t, err, want, text)
