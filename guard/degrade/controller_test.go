@@ -259,6 +259,8 @@ func TestOperatorForcesThroughTheAdminHandler(t *testing.T) {
 		patch(`{"force_level": "warning", "features": {"ads": {"force": "on"}, "search": {"force": "auto"}}}`, http.StatusOK)
 		f.traffic(10*time.Second, weir.Shedding, 2, 1000, 1000)
 		f.is(degrade.Warning, "hints")
+		call(f.t.Context(), f.feature("ads"), nil)
+		assert.EqualValues(t, 1, f.feature("ads").Stats().Admitted, "a call counts while its feature is forced on")
 
 		assert.Contains(t, patch(`{"force_level": "auto", "features": {"adz": {"force": "on"}}}`, http.StatusBadRequest), "adz")
 		assert.Contains(t, patch(`{"force_level": "dire"}`, http.StatusBadRequest), "critical")

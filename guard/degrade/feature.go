@@ -31,6 +31,7 @@ type Feature struct {
 	state    atomic.Uint32
 	breaker  *breaker.Breaker
 	rejected tally.Rejections
+	forced   atomic.Uint64 // calls admitted while it was forced on
 
 	name  string
 	offBy weir.Cause // as last reported, and empty for on; guarded by Controller.mu
@@ -48,16 +49,18 @@ func (f *Feature) Acquire(ctx context.Context, r weir.Request) (weir.Permit, err
 		f.rejected.Add(weir.AtLimit, r.Priority)
 		return weir.Permit{}, weir.Reject(weir.AtLimit, 0)
 	case forcedOn:
+		f.forced.Add(1)
 		return weir.Permit{}, nil
 	}
 	return f.breaker.Acquire(ctx, r)
 }
 
-// Stats is that of the feature's breaker, with the calls refused while it was
-// held off, and a reading of whether it is on.
+// Stats is that of the feature's breaker, with the calls that it answered while
+// held off or on, and a reading of whether it is on.
 func (f *Feature) Stats() weir.Stats {
 	s := f.breaker.Stats()
 	f.rejected.Report(&s.Counts)
+	s.Admitted += f.forced.Load()
 	s.Level = weir.Safe // the service is well without it, so load balancers must not look elsewhere
 	s.Readings = append(s.Readings, weir.Reading{Name: "feature_enabled", Help: "1 while the feature is on.", Value: tally.OneIf(f.Enabled())})
 	return s
