@@ -97,8 +97,8 @@ func printLevelsAsJSON(w io.Writer, r *capacity.Result) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(struct {
-		Safe     float64         `json:"safe_per_s"`
-		Limit    float64         `json:"limit_per_s"`
+		Safe     float64         `json:"safe_per_second"`
+		Limit    float64         `json:"limit_per_second"`
 		Ending   capacity.Ending `json:"ending"`
 		Settings json.RawMessage `json:"adaptive"`
 	}{display.Round(r.Safe, 4), display.Round(r.Limit, 4), r.Ending, settings})

@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
+	"slices"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -14,6 +16,8 @@ import (
 // commands are the subcommands. Each has a Run method, which may take a
 // context.Context that ends on an interrupt, and the streams.
 type commands struct {
+	Version kong.VersionFlag `help:"Print the version."`
+
 	Sim      simCommand      `cmd:"" help:"Compare the algorithms on a simulated service."`
 	Replay   replayCommand   `cmd:"" help:"Compare the algorithms on recorded traffic."`
 	Tune     tuneCommand     `cmd:"" help:"Search for the settings that suit a scenario best."`
@@ -36,20 +40,23 @@ func main() {
 
 // run returns the exit status: 1 if the command failed, and 2 if it was misused.
 func run(ctx context.Context, args []string, std streams) int {
-	helped := false
+	answered := false
 	parser := kong.Must(&commands{},
 		kong.Name("weir"),
 		kong.Description("Keep services alive under overload."),
 		kong.Writers(std.out, std.err),
-		kong.Exit(func(int) { helped = true }),
+		kong.Exit(func(int) { answered = true }),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(std),
+		kong.Vars{"version": version()},
 	)
 	if len(args) == 0 {
 		args = []string{"--help"}
+	} else if args[0] == "help" {
+		args = append(slices.Clip(args[1:]), "--help")
 	}
 	command, err := parser.Parse(args)
-	if helped {
+	if answered {
 		return 0
 	}
 	if err != nil {
@@ -57,8 +64,19 @@ func run(ctx context.Context, args []string, std streams) int {
 		return 2
 	}
 	if err := command.Run(); err != nil {
+		if text, ok := blameFlag(err, command.Flags()); ok {
+			parser.Errorf("%s", text)
+			return 2
+		}
 		parser.Errorf("%s", err)
 		return 1
 	}
 	return 0
+}
+
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		return "weir " + build.Main.Version
+	}
+	return "weir"
 }

@@ -25,12 +25,14 @@ const (
 	patience = 10
 	// replayGC keeps the garbage of parsing from doubling what an unprotected queue holds.
 	replayGC = 30
+	// maxWorkers is within what the simulator takes.
+	maxWorkers = 1_000_000
 )
 
 type replayCommand struct {
 	File     string   `arg:"" help:"CSV, JSON Lines, an nginx access log or vegeta results, plain or gzipped; - is standard input."`
-	Workers  int      `required:"" xor:"service" placeholder:"N" help:"How many calls the service can work on at once."`
-	Scenario string   `required:"" xor:"service" placeholder:"FILE" help:"Take the service and its gates from a scenario instead."`
+	Workers  int      `xor:"service" placeholder:"N" help:"How many calls the service can work on at once. Give this or --scenario."`
+	Scenario string   `xor:"service" placeholder:"FILE" help:"Take the service and its gates from a scenario instead."`
 	Speed    float64  `default:"1" help:"Multiplies the arrival rate: 2 is twice the traffic."`
 	Timeout  duration `help:"How long callers wait. The default is ten times the recorded P99, and at least 1s."`
 	P99      duration `name:"p99" help:"Give the limiters this latency target."`
@@ -46,8 +48,11 @@ type replayCommand struct {
 }
 
 func (c *replayCommand) Validate() error {
-	if c.Scenario != "" && c.P99 != 0 {
+	switch {
+	case c.Scenario != "" && c.P99 != 0:
 		return errors.New("with --scenario, the target goes in that file")
+	case c.Scenario == "" && (c.Workers < 1 || c.Workers > maxWorkers):
+		return fmt.Errorf("describe the service with --workers, from 1 to %d, or with --scenario", maxWorkers)
 	}
 	return check.Range("--speed", c.Speed, 1e-6, 1e6)
 }
@@ -103,5 +108,5 @@ func (c *replayCommand) service(calls *trace.Reader) (scenario.File, error) {
 		Timeout: max(time.Duration(display.Round(patience*float64(p99), 1)), time.Second),
 		Phases:  []sim.Phase{{Length: time.Second, Backends: []sim.Backend{backend}}},
 	}
-	return scenario.Of(s, adaptive.Config{Target: adaptive.Target{P99: time.Duration(c.P99)}}), check.Range("--workers", c.Workers, 1, 1e6)
+	return scenario.Of(s, adaptive.Config{Target: adaptive.Target{P99: time.Duration(c.P99)}}), nil
 }

@@ -36,6 +36,14 @@ func scenarioFile(t *testing.T, text string) string {
 	return path
 }
 
+func TestHelpAndVersion(t *testing.T) {
+	for want, args := range map[string][]string{`Commands:`: {"help"}, `--report=FILE`: {"help", "sim"}, `^weir \S*\n$`: {"--version"}} {
+		got := invoke(t, "", args...)
+		assert.Zero(t, got.status, args)
+		assert.Regexp(t, want, got.out)
+	}
+}
+
 func TestSimListsAndPrintsTheBuiltins(t *testing.T) {
 	assert.Regexp(t, `(?m)^surge +Traffic`, invoke(t, "", "sim", "--list").out)
 	printed := scenarioFile(t, invoke(t, "", "sim", "--print", "slow-calls").out)
@@ -62,11 +70,14 @@ func TestToolsNameWhatIsWrong(t *testing.T) {
 		"missing.yaml":               {"sim", "missing.yaml"},
 		"my.yaml: line 6":            {"tune", scenarioFile(t, smallScenario+"retrys: 1")},
 		"--workers":                  {"replay", "-"},
-		"--workers is 0":             {"replay", "-", "--workers", "0"},
+		"--workers, from 1":          {"replay", "-", "--workers", "0"},
 		"--speed is 0":               {"replay", "-", "--workers", "1", "--speed", "0"},
 		"want a duration":            {"replay", "-", "--workers", "1", "--timeout", "5"},
 		`no column is called "tim"`:  {"replay", "-", "--workers", "1", "--time", "tim"},
 		"more than the limit of a y": {"replay", "-", "--workers", "1", "--time-unit", "1d"},
+		"--p99 is 3h":                {"replay", "-", "--workers", "1", "--p99", "3h"},
+		"--duration-unit is 48h":     {"replay", "-", "--workers", "1", "--duration-unit", "2d"},
+		"--candidates is 5":          {"tune", "surge", "--candidates", "5"},
 		"want a URL":                 {"capacity", "nothing"},
 	} {
 		got := invoke(t, "time,latency_ms\n0,5\n900,5\n", args...)

@@ -45,6 +45,8 @@ func (c *tuneCommand) Run(ctx context.Context, std streams) error {
 	fmt.Fprintf(std.out, "%s: tried %d settings for %s.\nOn %d seeds that the search did not see:\n\n", f.Name, r.Tried, goal, r.Seeds)
 	display.Table(std.out, 1, [][]string{{"", "loss", "goodput", "worst p99", ""}, trialRow("default", r.Default), trialRow("best found", r.Best)})
 	switch {
+	case r.Better && !r.Best.Met:
+		fmt.Fprint(std.out, "\nThe best found comes nearer than the default:\n")
 	case r.Better:
 		fmt.Fprint(std.out, "\nThe best found beats the default on this scenario:\n")
 	case r.Default.Met:

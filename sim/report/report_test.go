@@ -107,8 +107,8 @@ func TestCSVHasTheSeriesAndKeepsNamesAsText(t *testing.T) {
 		return cells
 	}
 	assert.Equal(t, slices.Repeat([]string{"12"}, 10), column("'=1+1", "limit"))
-	assert.Equal(t, slices.Repeat([]string{"500"}, 10), column("auto", "capacity_per_s"))
-	offered, err := strconv.ParseFloat(column("auto", "offered_per_s")[8], 64)
+	assert.Equal(t, slices.Repeat([]string{"500"}, 10), column("auto", "capacity_per_second"))
+	offered, err := strconv.ParseFloat(column("auto", "offered_per_second")[8], 64)
 	require.NoError(t, err)
 	assert.InEpsilon(t, 1500, offered, 0.1)
 	assert.Empty(t, column("auto", "cuts")[1])

@@ -53,12 +53,12 @@ var columns = []struct {
 	of   func(sim.Point) figure
 }{
 	{"seconds", func(p sim.Point) figure { return figure(p.End.Seconds()) }},
-	{"offered_per_s", func(p sim.Point) figure { return perSecond(p, p.Offered) }},
-	{"goodput_per_s", func(p sim.Point) figure { return perSecond(p, p.Served) }},
-	{"rejected_per_s", func(p sim.Point) figure { return perSecond(p, p.Rejected) }},
-	{"timed_out_per_s", func(p sim.Point) figure { return perSecond(p, p.TimedOut) }},
-	{"failed_per_s", func(p sim.Point) figure { return perSecond(p, p.Failed) }},
-	{"capacity_per_s", func(p sim.Point) figure { return figure(p.Capacity) }},
+	{"offered_per_second", func(p sim.Point) figure { return perSecond(p, p.Offered) }},
+	{"goodput_per_second", func(p sim.Point) figure { return perSecond(p, p.Served) }},
+	{"rejected_per_second", func(p sim.Point) figure { return perSecond(p, p.Rejected) }},
+	{"timed_out_per_second", func(p sim.Point) figure { return perSecond(p, p.TimedOut) }},
+	{"failed_per_second", func(p sim.Point) figure { return perSecond(p, p.Failed) }},
+	{"capacity_per_second", func(p sim.Point) figure { return figure(p.Capacity) }},
 	{"limit", func(p sim.Point) figure { return known(p.Limit > 0 && p.Limit < unlimited, float64(p.Limit)) }},
 	{"in_flight", func(p sim.Point) figure { return figure(p.InFlight) }},
 	{"capacity_in_flight", func(p sim.Point) figure { return figure(p.Knee) }},

@@ -13,15 +13,15 @@ const most = list => list.reduce((a, b) => Math.max(a, b), 0);
 const quantile = (list, q) => list.sort((a, b) => a - b)[Math.floor(q * (list.length - 1))] ?? 0;
 const targets = [["P90", report.p90, sky], ["P99", report.p99, red]].filter(([, ms]) => ms > 0);
 const latencies = [...values("p90_ms", "p99_ms"), ...targets.map(([, ms]) => ms)];
-const topRate = 1.1 * (most(values("offered_per_s")) || 1);
+const topRate = 1.1 * (most(values("offered_per_second")) || 1);
 
 const kinds = [
   {
-    title: "Calls a second", format: count, range: [0, Math.max(topRate, 1.1 * Math.min(quantile(values("capacity_per_s"), 0.9), 3 * topRate))],
+    title: "Calls a second", format: count, range: [0, Math.max(topRate, 1.1 * Math.min(quantile(values("capacity_per_second"), 0.9), 3 * topRate))],
     lines: [
-      { label: "offered", column: "offered_per_s", stroke: grey },
-      { label: "goodput", column: "goodput_per_s", stroke: green, fill: green + "22" },
-      { label: "capacity", column: "capacity_per_s", stroke: ink, dash: [5, 4], width: 1 },
+      { label: "offered", column: "offered_per_second", stroke: grey },
+      { label: "goodput", column: "goodput_per_second", stroke: green, fill: green + "22" },
+      { label: "capacity", column: "capacity_per_second", stroke: ink, dash: [5, 4], width: 1 },
     ],
   },
   {
@@ -46,9 +46,9 @@ const kinds = [
   {
     title: "Calls not served, a second", format: count, range: [0, topRate],
     lines: [
-      { label: "rejected at once", column: "rejected_per_s", stroke: amber, fill: amber + "22" },
-      { label: "timed out", column: "timed_out_per_s", stroke: red, fill: red + "22" },
-      ...values("failed_per_s").length ? [{ label: "failed", column: "failed_per_s", stroke: grey }] : [],
+      { label: "rejected at once", column: "rejected_per_second", stroke: amber, fill: amber + "22" },
+      { label: "timed out", column: "timed_out_per_second", stroke: red, fill: red + "22" },
+      ...values("failed_per_second").length ? [{ label: "failed", column: "failed_per_second", stroke: grey }] : [],
     ],
   },
 ];
