@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"regexp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -88,7 +89,7 @@ func (t *table) next() (record, error) {
 			continue
 		}
 		r, err := t.row(row)
-		if err != nil && (t.isHeader(row) || strings.HasPrefix(row[0], "#")) {
+		if err != nil && (t.isHeader(row) || isComment(row)) {
 			continue
 		}
 		line, _ := t.rows.FieldPos(0)
@@ -111,4 +112,11 @@ func (t *table) row(row []string) (record, error) {
 // isHeader spots the header again, where files have been joined.
 func (t *table) isHeader(row []string) bool {
 	return len(row) > t.timeAt && strings.Trim(row[t.timeAt], " \"\ufeff") == t.timeName
+}
+
+// cellError matches what a spreadsheet saves for a value that it could not show.
+var cellError = regexp.MustCompile(`^#(#+|N/A|[A-Z/0]+[!?])$`)
+
+func isComment(row []string) bool {
+	return strings.HasPrefix(row[0], "#") && (len(row) == 1 || !cellError.MatchString(row[0]))
 }

@@ -125,10 +125,15 @@ func (r *Reader) fill() {
 		next, err := r.source.next()
 		if err == nil {
 			r.held = append(r.held, next)
-		} else if _, bad := errors.AsType[*badLine](err); bad && r.config.SkipBad {
-			r.skipped, r.firstSkipped = r.skipped+1, cmp.Or(r.firstSkipped, err)
-		} else {
+			continue
+		}
+		switch _, bad := errors.AsType[*badLine](err); {
+		case !bad:
 			r.err = err
+		case r.config.SkipBad:
+			r.skipped, r.firstSkipped = r.skipped+1, cmp.Or(r.firstSkipped, err)
+		default:
+			r.err = fmt.Errorf("%w; --skip-bad leaves out such lines", err)
 		}
 	}
 	fresh := r.held[sorted:]

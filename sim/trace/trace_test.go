@@ -141,6 +141,13 @@ func TestBadLinesCanBeSkippedAndAreCounted(t *testing.T) {
 	assert.Contains(t, notes, "Lines skipped: 2. The first was line 2")
 }
 
+func TestASpreadsheetErrorIsNoComment(t *testing.T) {
+	for _, cell := range []string{"#DIV/0!", "#N/A", "#NAME?", "########"} {
+		_, _, err := read("time,latency_ms\n10,5\n####\n# paused, then resumed\n"+cell+",20\n", trace.Config{})
+		assert.Regexp(t, "^line 5: .*--skip-bad", err, cell)
+	}
+}
+
 func TestCallsLoggedInOneSecondAreSpreadOverIt(t *testing.T) {
 	calls, notes, err := read("time,latency_ms\n"+strings.Repeat("7,1\n", 1000)+"8,1", trace.Config{})
 	require.NoError(t, err)
