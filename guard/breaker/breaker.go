@@ -4,8 +4,8 @@
 // have failed it opens, and refuses everything for a while. Then it is
 // half-open: a few probes pass, and their outcomes close it or open it again.
 //
-// The rolling window and the state machine are sony/gobreaker's. It hears of a
-// call only when the call ends, so a timeout longer than the window still
+// The window of failures and the state machine are sony/gobreaker's. It hears of
+// a call only when the call ends, so a timeout longer than the window still
 // counts, and a probe that never ends cannot hold it half-open.
 package breaker
 
@@ -26,13 +26,9 @@ import (
 	"github.com/weir/weir/internal/water"
 )
 
-const (
-	// windowBuckets makes the window forget a tenth of its calls at a time.
-	windowBuckets = 10
-	// forgetAfter lets a Keyed drop the breaker of a dead host that nobody calls
-	// any more. Such breakers never close, and would fill it for good.
-	forgetAfter = 5 * time.Minute
-)
+// forgetAfter lets a Keyed drop the breaker of a dead host that nobody calls any
+// more. Such breakers never close, and would fill it for good.
+const forgetAfter = 5 * time.Minute
 
 // A Breaker is a [weir.Gate] that refuses calls with [weir.BreakerOpen] while
 // their dependency is failing. Failure and Overload count against it, Success
@@ -57,6 +53,9 @@ type spell struct {
 	state   State
 	until   time.Duration   // when the breaker stops, or stopped, being open
 	leases  []time.Duration // when each probe's place falls free; guarded by Breaker.mu
+	// successes are a closed spell's. They cannot change the state, so they are
+	// spared the circuit's two locks and two readings of the wall clock.
+	successes rolling
 }
 
 // New returns a breaker, or an error that names the bad field.
@@ -118,16 +117,13 @@ func fail() (struct{}, error)    { return struct{}{}, errFailed }
 func (c call) End(o weir.Outcome) {
 	b, config := c.breaker, c.spell.config
 	b.calls.Completed[o].Add(1)
-	if o == weir.Success && config.SlowCall > 0 && b.clock.Now()-c.start > config.SlowCall {
-		o = weir.Failure
-	}
-	if o == weir.Success && c.lease == nil { // cannot change the state, so has nothing to announce
-		b.mu.Lock()
-		if b.spell.Load() == c.spell {
-			_, _ = c.spell.circuit.Execute(succeed)
+	if o == weir.Success {
+		if now := b.clock.Now(); config.SlowCall > 0 && now-c.start > config.SlowCall {
+			o = weir.Failure
+		} else if c.lease == nil {
+			c.spell.successes.add(now)
+			return
 		}
-		b.mu.Unlock()
-		return
 	}
 
 	defer b.unlock(b.lock())
@@ -173,6 +169,8 @@ func (b *Breaker) unlock(from State) {
 func (b *Breaker) begin(c *Config, circuit *gobreaker.CircuitBreaker[struct{}], state State) {
 	s := &spell{config: c, circuit: circuit, state: state}
 	switch {
+	case state == Closed:
+		s.successes.start(b.clock.Now(), c.Window/windowBuckets)
 	case state == HalfOpen:
 		s.until, s.leases = b.spell.Load().until, make([]time.Duration, c.Probes)
 	case state == Open && c.Force == Auto:
@@ -194,13 +192,16 @@ func (b *Breaker) restart(c *Config, state State) {
 	var circuit *gobreaker.CircuitBreaker[struct{}]
 	tripNow := state == Open
 	circuit = gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{
-		Interval:     c.Window,
+		Interval:     c.Window / windowBuckets * windowBuckets,
 		BucketPeriod: c.Window / windowBuckets,
 		Timeout:      c.OpenFor - 1, // gobreaker stays open through the last instant
 		MaxRequests:  uint32(c.Probes),
 		ReadyToTrip: func(n gobreaker.Counts) bool {
-			calls := float64(n.TotalSuccesses) + float64(n.TotalFailures) // Requests has unfinished ones too
-			return tripNow || calls >= float64(c.MinCalls) && float64(n.TotalFailures)/calls >= c.FailureShare
+			if tripNow {
+				return true
+			}
+			calls := float64(b.spell.Load().successes.total(b.clock.Now())) + float64(n.TotalFailures)
+			return calls >= float64(c.MinCalls) && float64(n.TotalFailures)/calls >= c.FailureShare
 		},
 		OnStateChange: func(_ string, _, to gobreaker.State) {
 			switch to {

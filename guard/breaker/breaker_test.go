@@ -118,6 +118,26 @@ func TestOldFailuresRollOut(t *testing.T) {
 	})
 }
 
+func TestSuccessesCountForAsLongAsFailuresDo(t *testing.T) {
+	for age, want := range map[time.Duration]breaker.State{
+		0: breaker.Closed, 10*time.Second - 1: breaker.Closed, 10 * time.Second: breaker.Open, time.Hour: breaker.Open,
+	} {
+		run(t, breaker.Config{}, func(f fixture) {
+			f.tripAndWait()
+			f.calls(3, weir.Success)
+			time.Sleep(25 * time.Second)
+			f.calls(100, weir.Success)
+			time.Sleep(age / 2)
+			f.calls(1, weir.Success)
+			time.Sleep(age - age/2)
+			for i := 0; i < 10 && f.State() == breaker.Closed; i++ {
+				f.calls(1, weir.Failure)
+			}
+			f.is(want)
+		})
+	}
+}
+
 func TestTimeoutsLongerThanTheWindowCount(t *testing.T) {
 	run(t, breaker.Config{}, func(f fixture) {
 		var permits []weir.Permit
