@@ -100,11 +100,12 @@ func (f *fixture) reported(want ...string) {
 }
 
 func TestFeaturesGoInOrderAndReturnInReverse(t *testing.T) {
+	type state struct {
+		level degrade.Level
+		off   string
+	}
 	run(t, func(f *fixture) {
-		for _, step := range []struct {
-			level degrade.Level
-			off   string
-		}{
+		for _, step := range []state{
 			{degrade.Warning, "ads"},
 			{degrade.Warning, "ads hints"},
 			{degrade.Error, "ads hints reviews"},
@@ -115,10 +116,7 @@ func TestFeaturesGoInOrderAndReturnInReverse(t *testing.T) {
 			f.is(step.level, step.off)
 		}
 		f.traffic(time.Second, weir.Safe, 0.1, 100, 0)
-		for _, step := range []struct {
-			level degrade.Level
-			off   string
-		}{
+		for _, step := range []state{
 			{degrade.Error, "ads hints reviews"},
 			{degrade.Warning, "ads hints"},
 			{degrade.Warning, "ads"},

@@ -1,11 +1,11 @@
 package trace
 
 import (
-	"regexp"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
