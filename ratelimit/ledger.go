@@ -3,6 +3,7 @@ package ratelimit
 import (
 	"container/list"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/weir/weir"
@@ -34,6 +35,7 @@ type ledger struct {
 type annex struct {
 	queue   list.List // of *waiter
 	queued  int64     // their cost
+	spare   sync.Pool // of waiters whose calls have left
 	waits   latency.Sketch
 	carries [numCounters]uint64
 }

@@ -105,12 +105,12 @@ func (g *gate[M, P]) waitOrRefuse(ctx context.Context, r weir.Request, now time.
 	delay := g.delay(p, now, cost)
 	// A stock has no rate, and its calls wait in hope of a refund.
 	if (delay <= patience || p.rate == 0) && g.waiting() < maxWaiting && ctx.Err() == nil {
-		if w := g.wait(ctx, now, patience, cost); w != nil {
+		if takenAt, charged := g.wait(ctx, now, patience, cost); charged {
 			if ctx.Err() == nil {
-				g.annex.waits.Add(max(w.takenAt-now, 0))
-				return g.issue(w.takenAt, cost), nil
+				g.annex.waits.Add(max(takenAt-now, 0))
+				return g.issue(takenAt, cost), nil
 			}
-			g.refund(w.takenAt, cost)
+			g.refund(takenAt, cost)
 		}
 		delay = g.delay(g.plan.Load(), g.at, cost)
 	}
@@ -128,24 +128,29 @@ func (g *gate[M, P]) refuse(priority weir.Priority, delay, patience time.Duratio
 	return max(delay-patience, 1)
 }
 
-// wait queues a call, and returns its waiter once it is charged or nil once it
-// gives up. The gate is unlocked while it sleeps.
-func (g *gate[M, P]) wait(ctx context.Context, now, patience time.Duration, cost int64) *waiter {
-	w, giveUp := &waiter{cost: cost}, now+patience
-	w.place = g.needAnnex().queue.PushBack(w)
+// wait queues a call, and returns once it is charged or gives up. The gate is
+// unlocked while it sleeps.
+func (g *gate[M, P]) wait(ctx context.Context, now, patience time.Duration, cost int64) (takenAt time.Duration, charged bool) {
+	w, _ := g.needAnnex().spare.Get().(*waiter)
+	if w == nil {
+		w = new(waiter)
+	}
+	defer g.annex.spare.Put(w)
+	w.cost, w.place = cost, g.annex.queue.PushBack(w)
 	g.annex.queued += cost
+	giveUp := now + patience
 	for p := g.plan.Load(); w.place != nil; {
 		if now >= giveUp || ctx.Err() != nil || cost > p.maxCost {
 			g.leave(w)
-			return nil
+			return 0, false
 		}
-		wakeAt, sleeper := giveUp, p.clock.NewSleeper()
+		wakeAt := giveUp
 		if w == g.first() {
 			wakeAt = min(wakeAt, g.at+P(&g.meter).delay(p, g.at, 0, cost))
 		}
-		w.sleeper = sleeper
+		w.sleeper = clock.Renew(p.clock, w.sleeper)
 		g.mu.Unlock()
-		sleeper.Sleep(ctx, wakeAt-now)
+		w.sleeper.Sleep(ctx, wakeAt-now)
 		g.mu.Lock()
 		p, now = g.plan.Load(), p.clock.Now()
 		if now >= giveUp {
@@ -153,5 +158,5 @@ func (g *gate[M, P]) wait(ctx context.Context, now, patience time.Duration, cost
 		}
 		g.serve(p, now)
 	}
-	return w
+	return w.takenAt, true
 }
