@@ -10,6 +10,7 @@ import (
 	"github.com/failsafe-go/failsafe-go/failsafegrpc"
 	"github.com/failsafe-go/failsafe-go/failsafehttp"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/middleware/grpclimit"
@@ -128,7 +129,16 @@ func fetch(ctx context.Context, t http.RoundTripper) caller {
 	}
 }
 
+type stubTransport struct{ grpc.ServerTransportStream }
+
+func (stubTransport) SetTrailer(metadata.MD) error { return nil }
+
+func served(ctx context.Context) context.Context {
+	return grpc.NewContextWithServerTransportStream(ctx, stubTransport{})
+}
+
 func serveUnary(ctx context.Context, intercept grpc.UnaryServerInterceptor) caller {
+	ctx = served(ctx)
 	info := &grpc.UnaryServerInfo{FullMethod: method}
 	handler := func(_ context.Context, req any) (any, error) { work(); return req, nil }
 	return func(int) bool {
@@ -153,7 +163,7 @@ type stubStream struct {
 func (s *stubStream) Context() context.Context { return s.ctx }
 
 func serveStream(ctx context.Context, intercept grpc.StreamServerInterceptor) caller {
-	stream, info := &stubStream{ctx: ctx}, &grpc.StreamServerInfo{FullMethod: method}
+	stream, info := &stubStream{ctx: served(ctx)}, &grpc.StreamServerInfo{FullMethod: method}
 	handler := func(any, grpc.ServerStream) error { work(); return nil }
 	return func(int) bool { return intercept(nil, stream, info, handler) == nil }
 }
