@@ -71,7 +71,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		copied := &copiedCall{writer: writer{ResponseWriter: w, permit: permit, server: s, admitted: turn.Arrived}}
 		defer web.CopyBack(r, &copied.request)
-		c, r = &copied.writer, copied.copy(cmp.Or(handlerCtx, ctx), r)
+		c, r = &copied.writer, copied.copy(handlerCtx, r)
 	}
 	cut := http.ErrAbortHandler
 	defer func() {
@@ -101,8 +101,12 @@ type copiedCall struct {
 	bodyPace pace
 }
 
+// copy keeps r's context if ctx is nil.
 func (c *copiedCall) copy(ctx context.Context, r *http.Request) *http.Request {
-	c.request = *r.WithContext(ctx)
+	if ctx != nil {
+		r = r.WithContext(ctx)
+	}
+	c.request = *r
 	if hasBody(r) {
 		c.pace.Store(c.begin(&c.bodyPace))
 		c.body = upload{r.Body, &c.bodyPace}
