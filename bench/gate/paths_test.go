@@ -170,10 +170,11 @@ func serveStream(ctx context.Context, intercept grpc.StreamServerInterceptor) ca
 
 func callStream(ctx context.Context, intercept grpc.StreamClientInterceptor) caller {
 	var finish func(error)
-	open := func(_ context.Context, _ *grpc.StreamDesc, _ *grpc.ClientConn, _ string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	stream := new(struct{ grpc.ClientStream })
+	var open grpc.Streamer = func(_ context.Context, _ *grpc.StreamDesc, _ *grpc.ClientConn, _ string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
 		work()
 		finish = opts[len(opts)-1].(grpc.OnFinishCallOption).OnFinish
-		return nil, nil
+		return stream, nil
 	}
 	return func(int) bool {
 		_, err := intercept(ctx, nil, nil, method, open)
