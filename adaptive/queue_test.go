@@ -2,7 +2,9 @@ package adaptive_test
 
 import (
 	"context"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -221,4 +223,36 @@ func TestAWaiterGetsPastCallsThatNeverEnd(t *testing.T) {
 		_, err := l.Acquire(ctx, weir.Request{})
 		assert.NoError(t, err)
 	})
+}
+
+func TestEachOfManyWaitsGetsItsOwnAnswer(t *testing.T) {
+	const callers, calls = 16, 500
+	l := newLimiter(t, adaptive.Config{Algorithm: adaptive.Fixed(1), Queue: adaptive.Queue{MaxWait: 50 * time.Microsecond, Size: 8}})
+	var (
+		inside, admitted atomic.Int64
+		crowd            sync.WaitGroup
+	)
+	for caller := range callers {
+		crowd.Go(func() {
+			for i := range calls {
+				ctx, cancel := context.WithCancel(t.Context())
+				if i%3 == 0 {
+					go cancel()
+				}
+				if permit, err := l.Acquire(ctx, weir.Request{Priority: []weir.Priority{weir.Normal, weir.High}[caller%2]}); err == nil {
+					assert.EqualValues(t, 1, inside.Add(1))
+					admitted.Add(1)
+					runtime.Gosched()
+					inside.Add(-1)
+					permit.Done(weir.Success)
+				}
+				cancel()
+			}
+		})
+	}
+	crowd.Wait()
+	s := l.Stats()
+	assert.EqualValues(t, admitted.Load(), s.Admitted)
+	assert.EqualValues(t, callers*calls, s.Admitted+s.Rejected)
+	assert.Zero(t, s.InFlight+s.Queued)
 }
