@@ -65,6 +65,8 @@ type Window struct {
 	idle time.Duration
 	// servedMean is the mean latency of the successes that ended in the window.
 	servedMean time.Duration
+	// quick is the log latency of the quicker samples.
+	quick float64
 	// patient means that calls wait as long as they must, and are not refused.
 	patient bool
 }

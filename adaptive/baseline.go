@@ -16,6 +16,8 @@ const (
 	settledError, settledSamples = 0.02, 100
 	// mostTail bounds what long polls can add to the baseline.
 	mostTail = 4
+	// In a queue, quick calls rise by over this share of the rise in log latency.
+	quickRise = 0.65
 )
 
 // baseline is what has been learned about calls that meet no queue.
@@ -90,6 +92,12 @@ func (b *baseline) slowdown(e estimate) float64 {
 	stretched := math.Exp(e.log-b.log) - 1
 	waited := stretched / b.skew()
 	return 1 + clamp((e.mean-b.mean)/float64(b.latency()), min(stretched, waited), max(stretched, waited))
+}
+
+// remixed reports whether e is slower because more of its calls are dear ones.
+// A queue would have held up the quick calls too.
+func (b *baseline) remixed(e estimate) bool {
+	return e.quick-b.quick < quickRise*(e.log-b.log)
 }
 
 // error is the standard error in the log latency of n calls.

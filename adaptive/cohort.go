@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -18,6 +19,8 @@ const (
 	// The wait for a cohort that hangs doubles each time, up to mostHangs times, in
 	// case its calls are only very slow.
 	mostHangs = 6
+	// The quickest call of each batch is noted, for a cohort's first batches.
+	batch, batches = 4, 32
 	// shortestWindow keeps the cost of control negligible for very fast calls.
 	shortestWindow = 50 * time.Microsecond
 )
@@ -34,6 +37,7 @@ type cohort struct {
 	samples, overloads int
 	overtaken          int // successes among calls admitted later
 	sum, logs, squares float64
+	quickest           [batches]float64 // logs, or zero
 
 	x, xx, xy float64 // sums of samples' company, its squares, and its products with the logs
 
@@ -53,8 +57,11 @@ func (c *cohort) join(s *slot) {
 
 func (c *cohort) has(number uint64) bool { return number-c.first < uint64(c.size) }
 
-func (c *cohort) sample(company int, took time.Duration, bucket latency.Bucket) {
+func (c *cohort) sample(number uint64, company int, took time.Duration, bucket latency.Bucket) {
 	log := bucket.Log()
+	if i := (number - c.first) / batch; i < batches && (c.quickest[i] == 0 || log < c.quickest[i]) {
+		c.quickest[i] = log
+	}
 	c.samples++
 	c.sum += float64(took)
 	c.logs += log
@@ -88,6 +95,17 @@ func (c *cohort) hanging() bool { return c.size > 0 && 2*c.ended <= c.size }
 
 func (c *cohort) complete() bool { return !c.filling && c.size-c.ended <= c.size/stragglers }
 
+// quick is the mean log latency of each whole batch's quickest call.
+func (c *cohort) quick() float64 {
+	var mean average
+	for _, log := range c.quickest[:min(max(c.size/batch, 1), batches)] {
+		if log > 0 {
+			mean.add(log, 1, batches)
+		}
+	}
+	return mean.value
+}
+
 // window ends the cohort. A few calls still in f count at their age so far. Many
 // are long polls if later calls have succeeded, and otherwise have hung.
 func (c *cohort) window(f *flight, now totals) Window {
@@ -100,7 +118,7 @@ func (c *cohort) window(f *flight, now totals) Window {
 	}
 	for s := f.newest; left > 0; s = s.prev {
 		if c.has(s.number) {
-			c.sample(s.inFlight+f.active(), now.at-s.start, latency.BucketOf(now.at-s.start))
+			c.sample(s.number, s.inFlight+f.active(), now.at-s.start, latency.BucketOf(now.at-s.start))
 			left--
 		}
 	}
@@ -116,6 +134,7 @@ func (c *cohort) window(f *flight, now totals) Window {
 		w.Mean, w.Typical = max(time.Duration(c.sum/n), 1), time.Duration(math.Exp(c.logs/n))
 		w.Spread = math.Sqrt(max(c.squares-c.logs*c.logs/n, 0) / max(n-1, 1))
 		w.company, w.companySquared, w.companyByLog = c.x/n, c.xx/n, c.xy/n
+		w.quick = cmp.Or(c.quick(), c.logs/n)
 		w.servedMean = c.servedFor / time.Duration(max(w.Served, 1))
 	}
 	return w

@@ -36,11 +36,12 @@ type control struct {
 	usual, overdue, typical time.Duration
 	span                    time.Duration // the least that a cohort fills for
 
-	controller Controller
-	decision   Decision
-	low, high  float64
-	hangs      int // cohorts in a row that were given up on
-	streak     streak
+	controller          Controller
+	decision            Decision
+	low, high           float64
+	hangs               int // cohorts in a row that were given up on
+	streak              streak
+	lastTook, lastEnded time.Duration // of the latest success
 	// offered is the calls up to the last tick, the last of which came about offeredAt.
 	offered             uint64
 	offeredAt, tickedAt time.Duration
@@ -57,11 +58,6 @@ func (c *control) dither() int {
 		return c.whole + 1
 	}
 	return c.whole
-}
-
-// expect sets the time that a call should take.
-func (c *control) expect(usual time.Duration) {
-	c.usual, c.overdue, c.span = usual, max(overdueFactor*usual, usual+harmless), max(usual, shortestWindow)
 }
 
 // tick does all that depends on the passing of time.
@@ -90,13 +86,10 @@ func (l *Limiter) closeWindow() {
 	}
 	w := l.cohort.window(&l.flight, l.totals())
 	w.Limit, w.patient = l.control.limit, l.config.Queue.Backpressure
-	if w.Samples > 0 {
-		l.control.typical = w.Typical
-		l.control.expect(w.Mean)
-	}
+	l.control.typical = cmp.Or(w.Typical, l.control.typical)
 	l.openWindow()
 	defer l.survive()
-	l.adopt(l.control.controller.Update(w))
+	l.adopt(l.control.controller.Update(w), w.Mean)
 	l.setLimit(l.control.decision.Cause)
 }
 
@@ -108,12 +101,15 @@ func (l *Limiter) survive() {
 	}
 }
 
-func (l *Limiter) adopt(d Decision) {
+// adopt keeps a decision. If that has no baseline, mean stands in for one, unless it is zero.
+func (l *Limiter) adopt(d Decision, mean time.Duration) {
 	if math.IsNaN(d.Limit) {
 		d.Limit = l.control.decision.Limit
 	}
-	if l.control.decision = d; d.Baseline > 0 {
-		l.control.expect(d.Baseline)
+	c := &l.control
+	c.decision = d
+	if usual := cmp.Or(max(d.Baseline, 0), mean); usual > 0 {
+		c.usual, c.overdue, c.span = usual, max(overdueFactor*usual, usual+harmless), max(usual, shortestWindow)
 	}
 }
 

@@ -20,17 +20,18 @@ type estimate struct {
 	mean          float64 // in nanoseconds
 	inFlight      float64
 	cohorts       int
+	quick         float64 // the log of the quicker calls
 }
 
 func estimateOf(w Window) estimate {
-	return estimate{float64(w.Samples), math.Log(float64(w.Typical)), w.Spread * w.Spread, float64(w.Mean), w.InFlight, 1}
+	return estimate{float64(w.Samples), math.Log(float64(w.Typical)), w.Spread * w.Spread, float64(w.Mean), w.InFlight, 1, w.quick}
 }
 
 func (e estimate) merged(o estimate) estimate {
 	toward := func(from, to float64) float64 { return from + (to-from)*o.n/(e.n+o.n) }
 	return estimate{
 		min(e.n+o.n, mostWeight), toward(e.log, o.log), toward(e.variance, o.variance),
-		toward(e.mean, o.mean), toward(e.inFlight, o.inFlight), e.cohorts + o.cohorts,
+		toward(e.mean, o.mean), toward(e.inFlight, o.inFlight), e.cohorts + o.cohorts, toward(e.quick, o.quick),
 	}
 }
 

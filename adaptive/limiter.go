@@ -138,11 +138,15 @@ func (l *Limiter) finish(s *slot, o weir.Outcome) {
 	l.completed[o]++
 	took, member := l.now-s.start, l.cohort.has(s.number)
 	overloaded := o == weir.Overload || o == weir.Ignore && l.abandoned(s, took)
+	if overloaded && s.number >= l.control.streak.from.admitted {
+		l.control.streak.timeouts++
+	}
 	switch {
 	case o == weir.Success:
+		l.control.lastTook, l.control.lastEnded = took, l.now
 		l.cohort.servedFor += min(took, 4*stuckFactor*l.control.usual)
 		if bucket := l.latencies.Add(l.now, took); member {
-			l.cohort.sample(s.inFlight+l.flight.active(), took, bucket)
+			l.cohort.sample(s.number, s.inFlight+l.flight.active(), took, bucket)
 		} else if s.number > l.cohort.first && !l.cohort.filling {
 			l.cohort.overtaken++
 		}

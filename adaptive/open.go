@@ -7,9 +7,10 @@ import (
 
 const (
 	// Overdue calls are a pile-up once those in flight are so many times the safe
-	// number. If more are arriving than before, load is the likely cause. If not,
-	// the backend may just be slower. If hardly any end, the way to it may be longer.
-	surgePile, slowPile, silentPile = 2, 8, 32
+	// number. If more are arriving than before, or some time out, load is the likely
+	// cause. If not, the backend may just be slower. If hardly any end, the way to
+	// it may be longer.
+	surgePile, slowPile, silentPile = 2, 8, 16
 	// surgeRise is the rise in arrivals, beyond noise, that makes a surge.
 	surgeRise = 1.3
 	// Arrivals at plainSurge times both the usual and the throughput are not chance,
@@ -23,14 +24,12 @@ const (
 	// Small numbers swing by chance, and more so at a backend with few workers.
 	slack, coupledSlack = 8, 24
 
-	// A queue stands if slowdown stays above standing for two windows and enough
-	// calls. At one worker and 80% load, hundreds in a row are slow by chance.
-	standing                            = 1.6
-	standingCalls, coupledStandingCalls = 16, 600
-	// A harmless queue that has not grown in so many windows is the normal state.
-	harmlessWindows = 8
-	// gather is the baselines between the times at which such a queue is probed.
+	// A window is slow from this slowdown.
+	standing = 1.6
+	// gather is the baselines between the times at which a slow spell is probed.
 	gather = 8
+	// doubtSlowdown is the most that such a probe would leave of a queue.
+	doubtSlowdown = 2
 
 	// After an overload a guard stays for guardFor baselines, at guardFactor times
 	// the last limit, so that another wave is stopped before it piles up.
@@ -39,14 +38,10 @@ const (
 
 // open admits everything, learns the baseline, and watches for a queue.
 type open struct {
-	rate       average // of arrivals in calm windows
 	guardUntil time.Duration
 	silent     bool // calls stopped ending, and no calm window has followed
-
-	// Of the slow windows in a row:
-	slow                   estimate
-	slowWindows, slowCalls int
-	throughput, peak       float64
+	calm       calm
+	spell      spell
 }
 
 // start opens the limiter. Calls that would rather wait lose nothing by a slow
@@ -63,7 +58,8 @@ func (a *auto) reopen(w Window, guard float64) {
 	if w.patient {
 		guard = min(guard, guardFactor*a.safe+slack)
 	}
-	o := &open{rate: average{float64(w.Admitted), w.offered()}, guardUntil: w.End + guardFor*a.baseline.latency()}
+	o := &open{guardUntil: w.End + guardFor*a.baseline.latency()}
+	o.calm.rate = average{float64(w.Admitted), w.offered()}
 	a.enter(o, guard, CauseRecovered)
 }
 
@@ -86,26 +82,30 @@ func (o *open) judge(a *auto, w Window) {
 	}
 
 	e := estimateOf(w)
-	o.peak = max(o.peak, w.Peak)
 	if b.learn(e) {
 		a.capacity = 0
 	}
 	if b.slowdown(e) < standing || !e.slowerThan(b.estimate) || a.emptied(w) {
-		o.calm(a, w)
+		o.noteCalm(a, w)
 		return
 	}
 
-	o.slow, o.throughput = o.slow.extended(e), w.throughput()
-	o.slowWindows, o.slowCalls = o.slowWindows+1, o.slowCalls+w.Samples
-	if w.Mean < b.latency()+harmless && w.Rejected == 0 {
-		if o.slowWindows >= harmlessWindows {
-			o.calm(a, w)
+	switch o.spell.add(w, &o.calm, b) {
+	case undecided:
+	case normal:
+		o.noteCalm(a, w)
+	case level:
+		a.safe = max(a.safe, w.InFlight/2)
+	case slower:
+		b.replace(o.spell.latency)
+		a.capacity, a.safe, o.calm = 0, w.InFlight, calm{rate: o.calm.rate}
+		o.noteCalm(a, w)
+	case surging:
+		a.probeAfterPileUp(alarm{inFlight: w.InFlight, throughput: w.throughput()}, o.calm.rate.value, CauseLatency)
+	case doubtful:
+		if a.wakeAt == 0 {
+			a.wakeAt = boundary(w.End, gather*b.latency())
 		}
-		return
-	}
-	small := b.coupling.strength() * math.Pow(min(1, fewWorkers/(o.throughput*b.latency().Seconds())), 2)
-	if a.wakeAt == 0 && o.slowWindows >= 2 && float64(o.slowCalls) > standingCalls+coupledStandingCalls*small {
-		a.wakeAt = boundary(w.End, gather*b.latency())
 	}
 }
 
@@ -116,13 +116,13 @@ func (a *auto) emptied(w Window) bool {
 	return w.idle > scale(w.Length, leastIdle) && (bunched || a.baseline.coupling.strength() > 0.5)
 }
 
-func (o *open) calm(a *auto, w Window) {
+func (o *open) noteCalm(a *auto, w Window) {
 	a.baseline.noteSteady(w)
 	a.baseline.calmWindows++
-	a.survived = max(a.survived, o.peak)
-	*o = open{rate: o.rate, guardUntil: o.guardUntil}
-	o.rate.add(w.offered(), w.Admitted, 100)
+	a.survived = max(a.survived, o.spell.peak, w.Peak)
 	a.safe, a.wakeAt = (a.safe+w.InFlight)/2, 0
+	o.spell, o.silent = spell{}, false
+	o.calm.add(w)
 	if w.throughput() > a.capacity*(1+sigmas/math.Sqrt(float64(w.Served))) {
 		a.capacity = 0
 	}
@@ -134,10 +134,12 @@ func (o *open) calm(a *auto, w Window) {
 	}
 }
 
-// wake checks by a shallow dip whether the slow windows were a queue.
+// wake checks by a dip whether the slow spell is a queue.
 func (o *open) wake(a *auto) {
+	slow := o.spell.latency
+	keep := min(a.dip(1), doubtSlowdown/a.baseline.slowdown(slow))
 	a.confirmed = 0
-	a.probe(&probing{kind: doubt, above: o.slow, doubted: o.slow, throughput: o.throughput}, o.slow.inFlight*a.dip(1), CauseLatency)
+	a.probe(&probing{kind: doubt, above: slow, doubted: slow, throughput: o.spell.throughput}, slow.inFlight*keep, CauseLatency)
 }
 
 func (o *open) alarm(a *auto, al alarm) {
@@ -146,19 +148,22 @@ func (o *open) alarm(a *auto, al alarm) {
 		if al.offered*al.guess.Seconds() < leastLoad {
 			return
 		}
-		b.estimate = estimate{n: 1, log: math.Log(float64(al.guess)), mean: float64(al.guess)}
+		log := math.Log(float64(al.guess))
+		b.estimate = estimate{n: 1, log: log, quick: log, mean: float64(al.guess)}
 	}
 	pile, chance := float64(slowPile), slack+coupledSlack*b.coupling.strength()
-	switch rise := al.offered/o.rate.value - 1/math.Sqrt(float64(al.streak)); {
+	switch rise := al.offered/o.calm.rate.value - 1/math.Sqrt(float64(al.streak)); {
 	case al.offered*b.latency().Seconds() >= leastLoad && (!b.trusted() || rise > surgeRise):
 		pile = surgePile
 		if rise > plainSurge && al.offered > plainSurge*al.throughput {
 			chance = clamp(1.5*a.survived, slack, chance)
 		}
+	case al.timeouts > 1:
+		pile = surgePile
 	case o.silent || al.inFlight > slowPile*a.safe && al.throughput < silence*al.offered:
 		pile, o.silent = silentPile, true
 	}
 	if al.inFlight > min(pile*a.safe+chance, a.limit-1) {
-		a.probeAfterPileUp(al, o.rate.value)
+		a.probeAfterPileUp(al, o.calm.rate.value, CauseOverdue)
 	}
 }

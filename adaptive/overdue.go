@@ -52,21 +52,24 @@ type alarm struct {
 	offered, throughput float64
 	// guess stands in for the baseline if there is none.
 	guess time.Duration
+	// timeouts counts the calls since then that ended in overload.
+	timeouts int
 }
 
 // A streak rises by one for each overdue call, and falls for each that was not.
 // It goes by order of admission: by order of ending, the slow few of a burst
 // would all come together.
 type streak struct {
-	length int
-	last   uint64 // the number of its last call
-	from   totals // at the admission of its first
+	length   int
+	last     uint64 // the number of its last call
+	timeouts int
+	from     totals // at the admission of its first
 }
 
 func (k *streak) add(s *slot, unbroken bool) {
 	prompt := int(min(s.number-k.last-1, uint64(k.length))) // the calls between ended in time
 	if k.length -= promptCredit * prompt; k.length <= 0 || unbroken && prompt > 0 {
-		k.length, k.from = 0, totals{at: s.start, admitted: s.number, served: s.served, refused: s.refused}
+		*k = streak{from: totals{at: s.start, admitted: s.number, served: s.served, refused: s.refused}}
 	}
 	k.length, k.last = k.length+1, s.number
 }
@@ -74,7 +77,7 @@ func (k *streak) add(s *slot, unbroken bool) {
 // watch notes the calls that have become overdue or stuck, and tells w what it should know.
 func (l *Limiter) watch(w watcher, now totals) {
 	c, f := &l.control, &l.flight
-	if stuck := f.stuck; f.writeOff(l.now-max(stuckFactor*c.usual, leastStuck)) > stuck {
+	if stuck := f.stuck; f.writeOff(l.now-l.stuckAfter()) > stuck {
 		l.setLimit("")
 	}
 	if now.admitted+now.refused != c.offered {
@@ -104,15 +107,26 @@ func (l *Limiter) watch(w watcher, now totals) {
 	bunch := c.offeredAt-f.idleUntil < c.overdue/2 // calls that came all at once drain by themselves
 	if c.streak.last != last && c.streak.length >= enough && !bunch {
 		offered, throughput := now.rates(c.streak.from)
-		l.interrupt(w.alarm(alarm{c.streak.length, float64(f.active()), offered, throughput, cmp.Or(c.typical, c.usual)}))
+		l.interrupt(w.alarm(alarm{c.streak.length, float64(f.active()), offered, throughput, cmp.Or(c.typical, c.usual), c.streak.timeouts}))
 	}
+}
+
+// stuckAfter is the age at which a call stops counting against the limit. It grows
+// while calls end slowly or have stopped ending, or a long queue would write itself off.
+func (l *Limiter) stuckAfter() time.Duration {
+	c := &l.control
+	least := max(stuckFactor*max(c.usual, c.typical), leastStuck)
+	if c.lastEnded == 0 {
+		return least
+	}
+	return max(least, 4*c.lastTook, min((l.now-c.lastEnded)/2, least<<mostHangs))
 }
 
 // interrupt applies a decision made during a window. If the limit changes, the
 // window's cohort can no longer speak for it.
 func (l *Limiter) interrupt(d Decision) {
 	changed := d.Limit != l.control.decision.Limit
-	if l.adopt(d); changed {
+	if l.adopt(d, 0); changed {
 		l.setLimit(d.Cause)
 		l.openWindow()
 	}

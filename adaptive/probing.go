@@ -25,6 +25,8 @@ const (
 	raiseSamples, raiseCohorts = 40, 3
 	// Far below what kept the backend full, there can be no queue.
 	farBelow = 0.3
+	// A change in the mix of calls is believed once it raises the mean by this factor.
+	dearerMix = 1.3
 	// routineMemory is how many routine probes the baseline averages over.
 	routineMemory = 8
 	// mostJump bounds the limit after a probe, as a multiple of the probe's. The
@@ -45,7 +47,8 @@ const (
 // the baseline, or it has stopped falling and is the new baseline.
 type probing struct {
 	kind probeKind
-	// here is the latency at this step, and above that at the one before.
+	// here is the latency at this step, and above that at the one before, which is
+	// almost always the higher.
 	here, above estimate
 	// doubted is the latency that began a probe of that kind.
 	doubted estimate
@@ -57,6 +60,8 @@ type probing struct {
 	mayRaise bool
 	// blind means that timeouts have hidden what the backend can do.
 	blind bool
+	// rose means that a step up has been tried.
+	rose bool
 
 	// Of a pile-up, from when its calls began to end until one more is admitted:
 	draining  bool
@@ -69,13 +74,13 @@ func (a *auto) probe(p *probing, limit float64, cause weir.Cause) {
 	a.enter(p, max(limit, min(a.limit, 1)), cause)
 }
 
-func (a *auto) probeAfterPileUp(al alarm, usualRate float64) {
+func (a *auto) probeAfterPileUp(al alarm, usualRate float64, cause weir.Cause) {
 	limit := drainTo * al.throughput * a.baseline.latency().Seconds()
 	if !a.baseline.trusted() {
 		limit = max(limit, unsureCut*al.inFlight)
 	}
 	a.confirmed = 0
-	a.probe(&probing{throughput: al.throughput, draining: true, usualRate: usualRate}, limit, CauseOverdue)
+	a.probe(&probing{throughput: al.throughput, draining: true, usualRate: usualRate}, limit, cause)
 }
 
 func (a *auto) probeAfterTimeouts(inFlight, throughput float64) {
@@ -102,7 +107,7 @@ func (p *probing) judge(a *auto, w Window) {
 	p.draining = false
 	if timedOut(w) { // abandoned work may still be running, so nothing is learned
 		p.above, p.blind = estimate{}, true
-		p.stepDown(a, w.Limit/2, CauseOverload)
+		p.stepTo(a, w.Limit/2, CauseOverload)
 		return
 	}
 	if w.Samples == 0 {
@@ -115,30 +120,42 @@ func (p *probing) judge(a *auto, w Window) {
 		rise = math.Abs(p.above.log - b.log)
 	}
 	glance := first && p.kind == routine // it only joins an average, so it need not be precise
+	if up, ok := p.higherStep(b, w.Limit); ok && first {
+		p.above, p.rose = p.here, true
+		p.stepTo(a, up, CauseProbe)
+		return
+	}
 	if !glance && b.error(p.here.n) > max(min(rise, math.Ln2)/resolution, finestError) {
 		return
 	}
 
 	before, excess := b.mean, p.here.log-b.log
-	lower := b.slowerThan(p.here)
-	higher := excess > sigmas*b.noise(p.here) && (b.slowdown(p.here) > a.aim(w.Limit) || !first && excess > rise/2)
+	lower, risen := b.slowerThan(p.here), excess > sigmas*b.noise(p.here)
+	higher := risen && (b.slowdown(p.here) > a.aim(w.Limit) || !first && excess > rise/2)
 	switch {
+	case b.trusted() && risen && b.remixed(p.here) && p.here.mean > dearerMix*b.mean && (!first || glance):
+		b.replace(p.here)
+		a.confirmed = 0
 	case b.trusted() && !lower && !higher:
 		p.confirm(a)
-	case higher && glance && !p.mayRaise: // the queue is a fleet's, and the rest did not dip
+	case higher && p.kind == routine && (!p.mayRaise || !first && p.above.log < b.log): // the queue is a fleet's, and the rest did not dip
 		a.confirmed++
 	case w.Limit <= 1 && lower, !b.trusted() && p.emptied(w): // no lower step would show more
 		b.replace(p.here)
 		a.confirmed = 0
+	case p.rose && !first && p.above.inFlight < p.here.inFlight && p.here.slowerThan(p.above): // the step up met a queue
+		p.throughput = w.throughput()
+		p.stepTo(a, step*p.above.inFlight, CauseProbe)
+		return
 	case !p.above.agrees(p.here):
 		// If calls have become far slower, a higher step is just as empty, and quicker to measure.
 		p.above = p.here
-		p.stepDown(a, max(step*min(w.Limit, w.InFlight), p.full()*farBelow*farBelow), CauseProbe)
+		p.stepTo(a, max(step*min(w.Limit, w.InFlight), p.full()*farBelow*farBelow), CauseProbe)
 		return
 	case !p.provenFlat(b, w.Limit):
 		if !p.deepEnough(w.Limit) && p.above.inFlight < math.E*p.here.inFlight {
 			p.above = p.above.merged(p.here)
-			p.stepDown(a, step*min(w.Limit, w.InFlight), CauseProbe)
+			p.stepTo(a, step*min(w.Limit, w.InFlight), CauseProbe)
 		}
 		return
 	default:
@@ -151,6 +168,15 @@ func (p *probing) judge(a *auto, w Window) {
 		}
 	}
 	p.finish(a, w, b.mean/before)
+}
+
+// higherStep returns a step to try next if the first cut was far too deep, because
+// calls have become much slower. Latency is then just as flat above as below, and
+// fewer calls are lost in finding that out.
+func (p *probing) higherStep(b *baseline, limit float64) (float64, bool) {
+	up := min(2*farBelow*p.full(), safeJump*limit)
+	return up, p.kind == pileUp && !p.rose && b.trusted() && up > 2*limit &&
+		b.error(p.here.n) < math.Log(up/limit)/resolution && p.here.suddenlyAbove(b.estimate)
 }
 
 // drain follows the throughput of a pile-up, which shows what the backend can do.
@@ -169,14 +195,14 @@ func (p *probing) drain(a *auto, w Window) {
 func (p *probing) confirm(a *auto) {
 	a.confirmed++
 	switch b := &a.baseline; {
-	case p.kind == routine:
+	case p.kind == routine && !p.here.slowerThan(b.estimate):
 		b.estimate = b.weighing(routineMemory * p.here.n).merged(p.here)
 	case p.here.log < b.log:
 		b.estimate = b.weighing(p.here.n).merged(p.here)
 	}
 }
 
-func (p *probing) stepDown(a *auto, limit float64, cause weir.Cause) {
+func (p *probing) stepTo(a *auto, limit float64, cause weir.Cause) {
 	p.here = estimate{}
 	a.probe(p, limit, cause)
 }
@@ -193,7 +219,7 @@ func (p *probing) full() float64 { return p.throughput * p.here.mean / float64(t
 // steps, whose latencies agree.
 func (p *probing) deepEnough(limit float64) bool {
 	unexplained := math.Abs(math.Log(p.above.inFlight/p.here.inFlight)) - math.Abs(p.above.log-p.here.log)
-	return unexplained > sigmas*p.above.noise(p.here) || limit <= 1
+	return unexplained > suddenSigmas*p.above.noise(p.here) || limit <= 1
 }
 
 // provenFlat reports whether two steps that agree are enough to move the baseline.

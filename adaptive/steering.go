@@ -17,8 +17,6 @@ const (
 	halfGainError = 0.07
 	// leastLimit lets a fleet have more members than its backend has workers.
 	leastLimit = 0.2
-	// leastWaiting calls keep up to fewWorkers over 90% busy at twice their capacity.
-	leastWaiting, fewWorkers = 2.3, 4
 	// safeJump is how fast the limit returns to a level that lately met no queue.
 	safeJump = 4
 
@@ -144,9 +142,6 @@ func (s *steering) next(a *auto, w Window, e estimate) (float64, weir.Cause) {
 		}
 	}
 
-	if b.coupling.strength() > 0.5 {
-		limit = max(limit, min(w.throughput()*b.latency().Seconds(), fewWorkers)+leastWaiting)
-	}
 	switch {
 	case cause != CauseRoom:
 		a.safe = min(a.safe, limit)

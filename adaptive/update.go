@@ -57,7 +57,7 @@ func (l *Limiter) configure(c Config) error {
 	if fresh {
 		l.control.controller = controller
 		l.control.usual, l.control.overdue, l.control.span = coldOverdue/overdueFactor, coldOverdue, shortestWindow
-		l.adopt(controller.Update(Window{End: l.now, Limit: l.control.high, patient: c.Queue.Backpressure}))
+		l.adopt(controller.Update(Window{End: l.now, Limit: l.control.high, patient: c.Queue.Backpressure}), 0)
 		l.openWindow()
 	}
 	l.setLimit(cause)
