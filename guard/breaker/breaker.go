@@ -56,6 +56,24 @@ type spell struct {
 	// successes are a closed spell's. They cannot change the state, so they are
 	// spared the circuit's two locks and two readings of the wall clock.
 	successes rolling
+	// streak is the failures in a row since success number streakAfter. Breaker.mu guards both.
+	streak      int
+	streakAfter uint64
+}
+
+// trips is told of each failure in a closed spell, with how many the window now
+// holds, and reports whether the breaker must open.
+func (s *spell) trips(now time.Duration, failures uint32) bool {
+	recent, ever := s.successes.count(now)
+	if ever != s.streakAfter {
+		s.streak, s.streakAfter = 0, ever
+	}
+	s.streak++
+	// Where there is a share, it alone decides: among many calls, streaks come by chance.
+	if calls := float64(recent) + float64(failures); calls >= float64(s.config.MinCalls) {
+		return float64(failures)/calls >= s.config.FailureShare
+	}
+	return s.streak >= s.config.MinCalls
 }
 
 // New returns a breaker, or an error that names the bad field.
@@ -197,11 +215,7 @@ func (b *Breaker) restart(c *Config, state State) {
 		Timeout:      c.OpenFor - 1, // gobreaker stays open through the last instant
 		MaxRequests:  uint32(c.Probes),
 		ReadyToTrip: func(n gobreaker.Counts) bool {
-			if tripNow {
-				return true
-			}
-			calls := float64(b.spell.Load().successes.total(b.clock.Now())) + float64(n.TotalFailures)
-			return calls >= float64(c.MinCalls) && float64(n.TotalFailures)/calls >= c.FailureShare
+			return tripNow || b.spell.Load().trips(b.clock.Now(), n.TotalFailures)
 		},
 		OnStateChange: func(_ string, _, to gobreaker.State) {
 			switch to {

@@ -113,7 +113,36 @@ func TestOldFailuresRollOut(t *testing.T) {
 		assert.False(t, f.Idle())
 		time.Sleep(10 * time.Second)
 		assert.True(t, f.Idle())
-		f.calls(9, weir.Failure)
+		f.calls(6, weir.Success)
+		f.calls(5, weir.Failure)
+		f.is(breaker.Closed)
+	})
+}
+
+func TestRareCallsOpenItByFailingInARow(t *testing.T) {
+	for _, gap := range []time.Duration{2 * time.Second, time.Hour} {
+		run(t, breaker.Config{}, func(f fixture) {
+			rarely := func(n int, o weir.Outcome) {
+				for range n {
+					time.Sleep(gap)
+					f.calls(1, o)
+				}
+			}
+			rarely(9, weir.Failure)
+			rarely(1, weir.Success)
+			rarely(9, weir.Failure)
+			rarely(1, weir.Ignore)
+			f.is(breaker.Closed)
+			rarely(1, weir.Overload)
+			f.is(breaker.Open)
+		})
+	}
+}
+
+func TestAStreakAmongManyCallsDoesNotOpenIt(t *testing.T) {
+	run(t, breaker.Config{}, func(f fixture) {
+		f.calls(1000, weir.Success)
+		f.calls(100, weir.Failure)
 		f.is(breaker.Closed)
 	})
 }

@@ -9,16 +9,18 @@ import (
 )
 
 // Config configures a [Breaker]. The zero Config opens when half of at least
-// 10 calls in 10 seconds fail, and tries again after 5 seconds.
+// 10 calls in 10 seconds fail, or 10 in a row where calls are rarer than that.
+// It tries again after 5 seconds.
 type Config struct {
 	// FailureShare is the share of calls that must fail for the breaker to
 	// open: above 0, up to 1. The default is 0.5.
 	FailureShare float64
 	// MinCalls is how many calls must have ended within Window before the share
-	// means anything: 1 to a billion. The default is 10.
+	// means anything. While fewer have, this many failures in a row open the
+	// breaker, however far apart. From 1 to a billion; the default is 10.
 	MinCalls int
-	// Window is how long an outcome counts: 10 ms to an hour. It rolls on in
-	// tenths. The default is 10 s.
+	// Window is how long an outcome counts towards the share: 10 ms to an hour.
+	// It rolls on in tenths. The default is 10 s.
 	Window time.Duration
 	// OpenFor is how long the breaker stays open before it lets probes through,
 	// and how long a probe may hold its place: 1 ms to a day. The default is 5 s.

@@ -58,7 +58,7 @@ func (c *Config) judgesLike(o *Config) bool {
 		c.OpenFor == o.OpenFor && c.Probes == o.Probes && c.SlowCall == o.SlowCall && c.Force == o.Force
 }
 
-// Idle reports whether the breaker holds nothing against its dependency: it is
+// Idle reports whether the breaker holds nothing recent against its dependency: it is
 // not forced, and either is closed with no failure in its window, or has been
 // left unprobed for five minutes.
 func (b *Breaker) Idle() bool {

@@ -17,6 +17,7 @@ type rolling struct {
 	mu     sync.Mutex
 	period time.Duration
 	older  [windowBuckets - 1]uint64 // newest first
+	rolled uint64                    // all the events that have left newest
 }
 
 func (r *rolling) start(now, period time.Duration) {
@@ -26,27 +27,30 @@ func (r *rolling) start(now, period time.Duration) {
 
 func (r *rolling) add(now time.Duration) {
 	if now >= time.Duration(r.ends.Load()) {
-		r.total(now)
+		r.count(now)
 	}
 	r.newest.Add(1)
 }
 
-// total rolls the window on to now, and returns what is left in it.
-func (r *rolling) total(now time.Duration) uint64 {
+// count rolls the window on to now, and returns the events left in it and all
+// that there have been.
+func (r *rolling) count(now time.Duration) (recent, ever uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if late := now - time.Duration(r.ends.Load()); late >= 0 {
 		buckets := late/r.period + 1
 		last := r.newest.Swap(0)
+		r.rolled += last
 		for range min(buckets, windowBuckets) {
 			copy(r.older[1:], r.older[:])
 			r.older[0], last = last, 0
 		}
 		r.ends.Add(int64(buckets * r.period))
 	}
-	sum := r.newest.Load()
+	recent = r.newest.Load()
+	ever = r.rolled + recent
 	for _, n := range r.older {
-		sum += n
+		recent += n
 	}
-	return sum
+	return recent, ever
 }
