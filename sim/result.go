@@ -12,6 +12,9 @@ import (
 // Loss and Goodput are shares of the ideal: every call while the service can
 // keep up, and its capacity while it cannot.
 type Result struct {
+	// Ideal is how many calls could have been served. If none could, Loss and
+	// Goodput have no meaning, and are zero.
+	Ideal float64
 	// Loss is the share of the ideal that was not served on time. A call is on
 	// time if it took at most twice as long as on an idle service; a short call
 	// may always wait for one mean latency.
@@ -136,7 +139,7 @@ func (e *engine) result() Result {
 	for _, b := range e.series.bins {
 		total.merge(&b.counter)
 	}
-	r := Result{Length: e.length, Calls: e.calls, InFlight: e.busy / float64(max(e.now, 1)), Summary: total.summary(), Series: points, Goodput: 1}
+	r := Result{Ideal: e.ideal, Length: e.length, Calls: e.calls, InFlight: e.busy / float64(max(e.now, 1)), Summary: total.summary(), Series: points}
 	if e.ideal > 0 {
 		r.Loss, r.Goodput = max(0, 1-float64(r.Served-r.Late)/e.ideal), float64(r.Served)/e.ideal
 	}

@@ -58,7 +58,7 @@ func (r *Report) WriteHTML(w io.Writer) error {
 				series[column.name][i] = column.of(p)
 			}
 		}
-		summary := fmt.Sprintf("loss %s, goodput %s, P99 %s", display.Percent(row.Loss), display.Percent(row.Goodput), display.Duration(row.P99))
+		summary := fmt.Sprintf("loss %s, goodput %s, P99 %s", percent(row.ofIdeal(row.Loss)), percent(row.ofIdeal(row.Goodput)), percentile(row.Summary, row.P99))
 		if row.Name != oracle {
 			c.Rows = append(c.Rows, chartRow{row.Name, summary, series, cuts(row.Series)})
 		}
@@ -73,6 +73,9 @@ func (r *Report) WriteHTML(w io.Writer) error {
 }
 
 func (r *Report) verdict() string {
+	if r.Rows[0].Ideal == 0 {
+		return nothingToServe
+	}
 	limiters := slices.DeleteFunc(slices.Clone(r.Rows[1:]), func(row Row) bool { return row.Name == oracle })
 	best := slices.MinFunc(limiters, func(a, b Row) int { return cmp.Compare(a.Loss, b.Loss) })
 	text := fmt.Sprintf("With no limiter the loss is %s. With the default, auto, it is %s.", display.Percent(r.Rows[0].Loss), display.Percent(limiters[0].Loss))

@@ -20,10 +20,10 @@ type (
 		Notes        []string         `json:"notes,omitempty"`
 	}
 	jsonRow struct {
-		Name    string  `json:"name"`
-		Loss    float64 `json:"loss"`
-		Goodput float64 `json:"goodput"`
-		Calls   int     `json:"calls"`
+		Name    string   `json:"name"`
+		Loss    *float64 `json:"loss"`
+		Goodput *float64 `json:"goodput"`
+		Calls   int      `json:"calls"`
 		jsonSummary
 		Sources []jsonSource `json:"sources,omitempty"`
 		Tiers   []jsonTier   `json:"tiers,omitempty"`
@@ -59,7 +59,7 @@ func summaryOf(s sim.Summary) jsonSummary {
 func (r *Report) WriteJSON(w io.Writer) error {
 	out := jsonReport{Scenario: r.Name, Seed: r.Seed, Seconds: r.Rows[0].Length.Seconds(), Expectations: r.Checks, Notes: r.Notes}
 	for _, row := range r.Rows {
-		result := jsonRow{Name: row.Name, Loss: row.Loss, Goodput: row.Goodput, Calls: row.Calls, jsonSummary: summaryOf(row.Summary)}
+		result := jsonRow{Name: row.Name, Loss: row.ofIdeal(row.Loss), Goodput: row.ofIdeal(row.Goodput), Calls: row.Calls, jsonSummary: summaryOf(row.Summary)}
 		for _, s := range row.Sources {
 			result.Sources = append(result.Sources, jsonSource{s.Name, summaryOf(s.Summary)})
 		}

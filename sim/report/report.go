@@ -54,6 +54,14 @@ type Row struct {
 	sim.Result
 }
 
+// ofIdeal returns share, which is the row's Loss or Goodput, or nil if that has no meaning.
+func (r Row) ofIdeal(share float64) *float64 {
+	if r.Ideal == 0 {
+		return nil
+	}
+	return &share
+}
+
 // Compare plays f with no limiter, with each built-in algorithm in its adaptive
 // gates, with the gates as written if they differ, and with any more contenders.
 // The last row is [sim.Oracle], unless o has recorded calls, which are read once.

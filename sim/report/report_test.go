@@ -76,6 +76,19 @@ func TestExpectationsApplyToTheGatesAsWritten(t *testing.T) {
 	assert.NotContains(t, written(t, r.WriteText), "as written", "it has a row already")
 }
 
+func TestATotalOutageHasNoLossOrGoodput(t *testing.T) {
+	for _, outage := range []string{"stalled: true", "error_share: 100%"} {
+		r := compare(t, "version: 1\ntimeout: 1s\nworkers: 10\nservice: 20ms\nexpect: {goodput: 50%, loss: 50%}\n"+
+			"phases: [{for: 2s, rate: 100, "+outage+"}]", sim.Options{})
+		text, page := written(t, r.WriteText), written(t, r.WriteHTML)
+		assert.Regexp(t, `\nauto +- +- `, text)
+		assert.Regexp(t, `MISSED +goodput.*\nMISSED +loss.*nothing could be served`, text)
+		assert.Regexp(t, `"loss": null,\s+"goodput": null`, written(t, r.WriteJSON))
+		assert.Contains(t, page, "loss -, goodput -, P99 -")
+		assert.NotContains(t, page, "the loss is")
+	}
+}
+
 func TestJSONAccountsForEveryTry(t *testing.T) {
 	var got struct {
 		Calls   int

@@ -50,7 +50,13 @@ func (r *Report) extent() string {
 	return fmt.Sprintf("%s%s calls over %s, seed %d", upTo, display.Count(float64(calls)), display.Duration(first.Length), r.Seed)
 }
 
+// nothingToServe takes the place of what is said about loss and goodput.
+const nothingToServe = "No call could have been served, so there is no loss or goodput."
+
 func (r *Report) legend() []string {
+	if r.Rows[0].Ideal == 0 {
+		return []string{nothingToServe}
+	}
 	lines := []string{
 		"Goodput is the calls served, as a share of those that the service could have served.",
 		"Loss is the share of those that were rejected, timed out, or took over twice their idle time.",
@@ -71,7 +77,7 @@ func (r *Report) tables() []table {
 	tiers := table{Title: "By tier", Labels: 2, Head: []string{"", "", "received", "admitted", "rejected"}}
 	checks := table{Title: "Expectations", Labels: 2, Head: []string{"", "", "got"}}
 	for _, row := range r.Rows {
-		verdict.add(row.Name, display.Percent(row.Loss), append([]string{display.Percent(row.Goodput)}, cells(row.Summary)...)...)
+		verdict.add(row.Name, percent(row.ofIdeal(row.Loss)), append([]string{percent(row.ofIdeal(row.Goodput))}, cells(row.Summary)...)...)
 		for _, s := range row.Sources {
 			sources.add(row.Name, s.Name, append([]string{display.Percent(share(s.Served, s.Offered))}, cells(s.Summary)...)...)
 		}
@@ -103,16 +109,26 @@ func (t *table) drop(column string) {
 	}
 }
 
+func percent(share *float64) string {
+	if share == nil {
+		return "-"
+	}
+	return display.Percent(*share)
+}
+
 func cells(s sim.Summary) (cells []string) {
 	for _, n := range []int{s.Rejected, s.TimedOut, s.Failed} {
 		cells = append(cells, display.Percent(share(n, s.Offered)))
 	}
 	for _, d := range []time.Duration{s.P50, s.P90, s.P99} {
-		if s.Served == 0 {
-			cells = append(cells, "-")
-		} else {
-			cells = append(cells, display.Duration(d))
-		}
+		cells = append(cells, percentile(s, d))
 	}
 	return cells
+}
+
+func percentile(of sim.Summary, d time.Duration) string {
+	if of.Served == 0 {
+		return "-"
+	}
+	return display.Duration(d)
 }

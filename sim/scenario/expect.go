@@ -81,6 +81,11 @@ func (e Expectation) check(r sim.Result) (checks []Check) {
 	}
 	share("goodput at least", e.Goodput, r.Goodput, 1)
 	share("loss at most", e.Loss, r.Loss, -1)
+	if r.Ideal == 0 {
+		for i := range checks {
+			checks[i].Got, checks[i].Met = "nothing could be served", false
+		}
+	}
 	share("served at least", e.Served, float64(summary.Served)/float64(max(summary.Offered, 1)), 1)
 	latency("p90", e.P90, summary.P90)
 	latency("p99", e.P99, summary.P99)

@@ -170,6 +170,9 @@ func (s *search) try(candidates []candidate, seeds int) ([]entry, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
+	if !slices.ContainsFunc(results, func(r sim.Result) bool { return r.Ideal > 0 }) {
+		return nil, errors.New("tune: no call of the scenario could be served, whatever the settings")
+	}
 	var entries []entry
 	for i, c := range candidates {
 		entries = append(entries, s.judge(c, results[i*seeds:][:seeds]))

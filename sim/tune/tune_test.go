@@ -78,3 +78,10 @@ func ExampleSearch() {
 	fmt.Println("worth changing:", result.Better)
 	// Output: worth changing: false
 }
+
+func TestATotalOutageCannotBeTuned(t *testing.T) {
+	f, err := scenario.Parse([]byte("version: 1\ntimeout: 1s\nworkers: 1\nservice: 1ms\nphases: [{for: 1s, rate: 10, stalled: true}]"))
+	require.NoError(t, err)
+	_, err = tune.Search(f, tune.Config{})
+	assert.ErrorContains(t, err, "could be served")
+}
