@@ -54,6 +54,12 @@ func Jitter(wait, floor, unit time.Duration) int64 {
 	return units + rand.Int64N(1+max(int64(floor/unit), units/4))
 }
 
+// WorthRetrying reports whether a caller refused for reason should be told to come
+// back. Time refills neither a stock nor a call chain's budget.
+func WorthRetrying(reason weir.Reason) bool {
+	return reason != weir.SoldOut && reason != weir.OverBudget
+}
+
 // RejectionOf returns the refusal that a gate's error stands for, or nil if it
 // is no refusal. One that gives no known reason counts as [weir.AtLimit].
 func RejectionOf(err error) *weir.Rejection {

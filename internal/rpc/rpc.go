@@ -4,6 +4,7 @@ package rpc
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -44,10 +45,21 @@ var refusalStatuses = func() (statuses [weir.NumReasons]*status.Status) {
 	return statuses
 }()
 
+// lastRefusals spares an allocation while a gate keeps giving the same answer.
+var lastRefusals [Server + 1][weir.NumReasons]atomic.Pointer[refusal]
+
 // Refusal gives a gate's error a gRPC status. The result still matches err.
 func Refusal(err error, side Side) error {
 	if rejection := admit.RejectionOf(err); rejection != nil {
-		return &refusal{err, refusalStatuses[rejection.Reason()], side}
+		last := &lastRefusals[side][rejection.Reason()]
+		if r := last.Load(); r != nil && r.err == err { //nolint:errorlint // only the very same error will do
+			return r
+		}
+		r := &refusal{err, refusalStatuses[rejection.Reason()], side}
+		if _, shared := err.(*weir.Rejection); shared { //nolint:errorlint // a wrapper may not be comparable
+			last.Store(r)
+		}
+		return r
 	}
 	s := status.FromContextError(err)
 	if s.Code() == codes.Unknown {

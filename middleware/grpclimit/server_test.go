@@ -236,3 +236,33 @@ func TestServerDoesNotAllocate(t *testing.T) {
 	handler := func(_ context.Context, req any) (any, error) { return req, nil }
 	assert.Zero(t, testing.AllocsPerRun(1000, func() { _, _ = i(t.Context(), info, info, handler) }))
 }
+
+type noTrailers struct{ grpc.ServerTransportStream }
+
+func (noTrailers) SetTrailer(metadata.MD) error { return nil }
+
+func TestRefusalDoesNotAllocate(t *testing.T) {
+	call := grpclimit.Call{Context: grpc.NewContextWithServerTransportStream(t.Context(), noTrailers{})}
+	for _, err := range []error{full.Err, weir.Reject(weir.OverRate, 100*time.Millisecond), weir.Reject(weir.SoldOut, 0)} {
+		assert.Zero(t, testing.AllocsPerRun(1000, func() { _ = grpclimit.Refuse(call, err) }), err)
+	}
+}
+
+func TestRefusalsShareNothingThatDiffers(t *testing.T) {
+	for _, wait := range []time.Duration{time.Second, time.Minute} {
+		err := weir.Reject(weir.OverRate, wait)
+		require.ErrorIs(t, grpclimit.Refuse(grpclimit.Call{Context: t.Context()}, err), err)
+	}
+
+	client := rpctest.Dial(t, serve(t, gatetest.Refusing{Err: weir.Reject(weir.SoldOut, 0)}, succeed,
+		grpclimit.WithRefusal(func(c grpclimit.Call, err error) error {
+			defer func() { _ = grpc.SetTrailer(c.Context, metadata.Pairs(pushbackKey, "later")) }()
+			return grpclimit.Refuse(c, err)
+		})))
+	for range 2 {
+		var trailer metadata.MD
+		err := client.Unary(t.Context(), grpc.Trailer(&trailer))
+		require.Error(t, err)
+		assert.Equal(t, []string{"-1", "later"}, trailer[pushbackKey], "grpc-go must not write to the shared trailer")
+	}
+}

@@ -19,8 +19,9 @@ var refusalBodies = func() (bodies [weir.NumReasons][]byte) {
 }()
 
 // Refuse answers a request for which a gate returned err: 429 if the caller has
-// used up an allowance and otherwise 503, with a jittered Retry-After and the
-// reason as plain text. An error that is neither a refusal nor a context's gets 500.
+// used up an allowance and otherwise 503, with the reason as plain text and, unless
+// waiting cannot help, a jittered Retry-After. An error that is neither a refusal
+// nor a context's gets 500.
 func Refuse(w http.ResponseWriter, _ *http.Request, err error) {
 	reason, wait := weir.Deadline, time.Duration(0)
 	if rejection := admit.RejectionOf(err); rejection != nil {
@@ -34,9 +35,12 @@ func Refuse(w http.ResponseWriter, _ *http.Request, err error) {
 		status = http.StatusTooManyRequests
 	}
 	// Refusal is the hot path under overload, so the values share one allocation.
-	values := []string{strconv.FormatInt(admit.Jitter(wait, time.Second, time.Second), 10), "text/plain; charset=utf-8"}
+	values := []string{"text/plain; charset=utf-8", strconv.FormatInt(admit.Jitter(wait, time.Second, time.Second), 10)}
 	h := w.Header()
-	h["Retry-After"], h["Content-Type"] = values[:1:1], values[1:]
+	h["Content-Type"] = values[:1:1]
+	if admit.WorthRetrying(reason) {
+		h["Retry-After"] = values[1:]
+	}
 	w.WriteHeader(status)
 	_, _ = w.Write(refusalBodies[reason]) // a caller that has gone needs no answer
 }

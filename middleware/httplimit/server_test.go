@@ -143,6 +143,14 @@ func TestRefusal(t *testing.T) {
 	}
 }
 
+func TestRefusalInvitesNoRetryWhereWaitingCannotHelp(t *testing.T) {
+	for _, reason := range []weir.Reason{weir.SoldOut, weir.OverBudget} {
+		w := get(t.Context(), guarded(gatetest.Refusing{Err: weir.Reject(reason, 0)}, answering(200)), "/")
+		assert.Equal(t, http.StatusTooManyRequests, w.Code)
+		assert.NotContains(t, w.Header(), "Retry-After", reason)
+	}
+}
+
 func TestBrokenGateIsAnErrorThatTellsNothing(t *testing.T) {
 	w := get(t.Context(), guarded(gatetest.Refusing{Err: errors.New("secret")}, answering(200)), "/")
 	assert.Equal(t, http.StatusInternalServerError, w.Code)
