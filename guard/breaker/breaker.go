@@ -32,7 +32,7 @@ const forgetAfter = 5 * time.Minute
 
 // A Breaker is a [weir.Gate] that refuses calls with [weir.BreakerOpen] while
 // their dependency is failing. Failure and Overload count against it, Success
-// for it, and the other outcomes not at all. It has no goroutine, and always
+// for it, and Ignore only ends a run of failures. It has no goroutine, and always
 // runs on the system clock, as gobreaker does.
 type Breaker struct {
 	clock weir.Clock
@@ -156,6 +156,9 @@ func (c call) End(o weir.Outcome) {
 		_, _ = c.spell.circuit.Execute(succeed)
 	case weir.Failure, weir.Overload:
 		_, _ = c.spell.circuit.Execute(fail)
+	case weir.Ignore:
+		// It may be a stream or a 4xx. Where all good calls are, stray failures must not add up.
+		c.spell.streak = 0
 	}
 }
 

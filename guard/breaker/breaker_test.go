@@ -132,6 +132,8 @@ func TestRareCallsOpenItByFailingInARow(t *testing.T) {
 			rarely(1, weir.Success)
 			rarely(9, weir.Failure)
 			rarely(1, weir.Ignore)
+			rarely(9, weir.Failure)
+			rarely(1, weir.Unused)
 			f.is(breaker.Closed)
 			rarely(1, weir.Overload)
 			f.is(breaker.Open)
