@@ -28,9 +28,9 @@ type Request struct {
 	Tenant string
 	// Priority says which calls to shed last.
 	Priority Priority
+	// NoWait makes a gate answer at once where it would otherwise wait.
+	NoWait bool
 	// Cost is what the call takes from a rate, quota or stock. Less than 1
 	// counts as 1. A concurrency limit gives every call one slot.
 	Cost int
-	// NoWait makes a gate answer at once where it would otherwise wait.
-	NoWait bool
 }

@@ -67,6 +67,8 @@ type Window struct {
 	servedMean time.Duration
 	// quick is the log latency of the quicker samples.
 	quick float64
+	// abandoned counts all calls that ended in overload. Their work may still be running.
+	abandoned int
 	// patient means that calls wait as long as they must, and are not refused.
 	patient bool
 }
@@ -89,6 +91,7 @@ type Decision struct {
 	Capacity float64
 
 	samples int           // the size to aim for in the next cohort
+	skew    float64       // Baseline over the typical latency
 	wakeAt  time.Duration // see watcher
 	unsure  bool          // Baseline may be far off
 }

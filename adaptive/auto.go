@@ -51,8 +51,6 @@ type auto struct {
 	baseline baseline
 	// safe is a number in flight that lately met no queue.
 	safe float64
-	// survived is the most in flight from which a queue has gone away unaided.
-	survived float64
 	// capacity is the throughput while a queue last stood, or zero if unknown.
 	capacity float64
 	// confirmed counts the probes in a row that found the baseline unchanged.
@@ -96,7 +94,7 @@ func (a *auto) rest(now time.Duration, patient bool) Decision {
 func (a *auto) decision() Decision {
 	return Decision{
 		Limit: a.limit, Cause: a.cause, Baseline: a.baseline.latency(), Capacity: a.capacity,
-		samples: a.baseline.samplesWanted(), wakeAt: a.wakeAt, unsure: !a.baseline.trusted(),
+		samples: a.baseline.samplesWanted(), skew: a.baseline.skew(), wakeAt: a.wakeAt, unsure: !a.baseline.trusted(),
 	}
 }
 

@@ -47,6 +47,28 @@ func TestAutoTellsALongerPathFromAQueue(t *testing.T) {
 	}
 }
 
+func TestAutoShedsNothingWhenCallsBecomeDearerAndStillFit(t *testing.T) {
+	dearer := sim.Backend{Workers: 20, Service: []sim.Class{{Share: 3, Mean: 10 * ms, Sigma: 0.3}, {Share: 1, Mean: 100 * ms, Sigma: 0.3}}}
+	r := play(t, adaptive.Config{}, story(phase(10*time.Second, 300, usual), phase(50*time.Second, 300, dearer)))
+	assert.Less(t, share(r.Rejected, r.Offered), 0.002)
+}
+
+func TestAutoHoldsLoadJustAboveCapacity(t *testing.T) {
+	b := pool(40, 100*ms, 0.4)
+	r := play(t, adaptive.Config{}, story(phase(20*time.Second, 200, b), phase(5*time.Minute, 420, b)))
+	assert.Less(t, r.Loss, 0.05)
+}
+
+// The quick calls of such a mix still succeed when the slow ones have filled the cores.
+func TestAutoSeesAQueueOfSlowCallsOnSharedCores(t *testing.T) {
+	b := sim.Backend{Workers: 24, Service: []sim.Class{{Share: 9, Mean: 2 * ms, Sigma: 0.3}, {Share: 1, Mean: 200 * ms, Sigma: 0.5}}}
+	for _, timeout := range []time.Duration{2 * time.Second, 20 * time.Second} {
+		s := story(phase(20*time.Second, 650, b), phase(time.Minute, 2700, b))
+		s.Tiers, s.Timeout = []sim.Tier{{Sharing: true}}, timeout
+		assert.Less(t, play(t, adaptive.Config{}, s).Loss, 0.1, "timeout %v", timeout)
+	}
+}
+
 func TestAutoForgetsACapacityThatNoLongerHolds(t *testing.T) {
 	r := play(t, adaptive.Config{}, story(phase(10*time.Second, 1000, pool(20, 40*ms, 0.3)), phase(20*time.Second, 1000, usual)))
 	assert.Less(t, r.stats().Utilisation, 0.7)

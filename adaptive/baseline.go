@@ -32,8 +32,10 @@ type baseline struct {
 	servedMean, cohortMean average
 }
 
-func (b *baseline) known() bool   { return b.n > 0 }
-func (b *baseline) trusted() bool { return b.calmWindows >= trustedAfter }
+func (b *baseline) known() bool { return b.n > 0 }
+func (b *baseline) trusted() bool {
+	return b.calmWindows >= trustedAfter || b.calmWindows == trustedAfter-1 && b.n > settledSamples
+}
 
 // replace installs a baseline that a probe has found.
 func (b *baseline) replace(e estimate) {

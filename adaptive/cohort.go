@@ -35,6 +35,7 @@ type cohort struct {
 	peak        int
 
 	samples, overloads int
+	abandoned          int // overloads among other calls
 	overtaken          int // successes among calls admitted later
 	sum, logs, squares float64
 	quickest           [batches]float64 // logs, or zero
@@ -128,7 +129,7 @@ func (c *cohort) window(f *flight, now totals) Window {
 		Rejected: int(now.refused - c.began.refused),
 		Served:   int(now.served - c.began.served),
 		InFlight: float64(c.inFlight) / float64(max(c.size, 1)), Peak: float64(c.peak), idle: now.idle - c.began.idle,
-		Samples: c.samples, Overloads: c.overloads,
+		Samples: c.samples, Overloads: c.overloads, abandoned: c.overloads + c.abandoned,
 	}
 	if n := float64(c.samples); n > 0 {
 		w.Mean, w.Typical = max(time.Duration(c.sum/n), 1), time.Duration(math.Exp(c.logs/n))

@@ -36,12 +36,11 @@ type control struct {
 	usual, overdue, typical time.Duration
 	span                    time.Duration // the least that a cohort fills for
 
-	controller          Controller
-	decision            Decision
-	low, high           float64
-	hangs               int // cohorts in a row that were given up on
-	streak              streak
-	lastTook, lastEnded time.Duration // of the latest success
+	controller Controller
+	decision   Decision
+	low, high  float64
+	hangs      int // cohorts in a row that were given up on
+	streak     streak
 	// offered is the calls up to the last tick, the last of which came about offeredAt.
 	offered             uint64
 	offeredAt, tickedAt time.Duration

@@ -143,7 +143,6 @@ func (l *Limiter) finish(s *slot, o weir.Outcome) {
 	}
 	switch {
 	case o == weir.Success:
-		l.control.lastTook, l.control.lastEnded = took, l.now
 		l.cohort.servedFor += min(took, 4*stuckFactor*l.control.usual)
 		if bucket := l.latencies.Add(l.now, took); member {
 			l.cohort.sample(s.number, s.inFlight+l.flight.active(), took, bucket)
@@ -152,6 +151,8 @@ func (l *Limiter) finish(s *slot, o weir.Outcome) {
 		}
 	case overloaded && member:
 		l.cohort.overloads++
+	case overloaded:
+		l.cohort.abandoned++
 	}
 	if l.governor != nil && (o == weir.Success || overloaded) {
 		l.governor.Observe(s.start, l.now, overloaded)

@@ -11,21 +11,18 @@ const (
 	// cause. If not, the backend may just be slower. If hardly any end, the way to
 	// it may be longer.
 	surgePile, slowPile, silentPile = 2, 8, 16
+	// silence is the share of arrivals below which hardly any are ending.
+	silence = 0.2
 	// surgeRise is the rise in arrivals, beyond noise, that makes a surge.
 	surgeRise = 1.3
-	// Arrivals at plainSurge times both the usual and the throughput are not chance,
-	// unless a pile nearly as large has gone away by itself before.
-	plainSurge = 1.7
 	// leastLoad is a number of busy workers that overloads no backend. Arrivals
 	// that would keep fewer busy at the baseline are no surge, but slower calls.
 	leastLoad = 0.25
-	// silence is the share of arrivals below which hardly any are ending.
-	silence = 0.2
 	// Small numbers swing by chance, and more so at a backend with few workers.
 	slack, coupledSlack = 8, 24
 
 	// A window is slow from this slowdown.
-	standing = 1.6
+	standing = 1.5
 	// gather is the baselines between the times at which a slow spell is probed.
 	gather = 8
 	// doubtSlowdown is the most that such a probe would leave of a queue.
@@ -119,7 +116,6 @@ func (a *auto) emptied(w Window) bool {
 func (o *open) noteCalm(a *auto, w Window) {
 	a.baseline.noteSteady(w)
 	a.baseline.calmWindows++
-	a.survived = max(a.survived, o.spell.peak, w.Peak)
 	a.safe, a.wakeAt = (a.safe+w.InFlight)/2, 0
 	o.spell, o.silent = spell{}, false
 	o.calm.add(w)
@@ -153,12 +149,7 @@ func (o *open) alarm(a *auto, al alarm) {
 	}
 	pile, chance := float64(slowPile), slack+coupledSlack*b.coupling.strength()
 	switch rise := al.offered/o.calm.rate.value - 1/math.Sqrt(float64(al.streak)); {
-	case al.offered*b.latency().Seconds() >= leastLoad && (!b.trusted() || rise > surgeRise):
-		pile = surgePile
-		if rise > plainSurge && al.offered > plainSurge*al.throughput {
-			chance = clamp(1.5*a.survived, slack, chance)
-		}
-	case al.timeouts > 1:
+	case al.offered*b.latency().Seconds() >= leastLoad && (!b.trusted() || rise > surgeRise), al.timeouts > 1:
 		pile = surgePile
 	case o.silent || al.inFlight > slowPile*a.safe && al.throughput < silence*al.offered:
 		pile, o.silent = silentPile, true

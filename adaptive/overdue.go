@@ -112,14 +112,10 @@ func (l *Limiter) watch(w watcher, now totals) {
 }
 
 // stuckAfter is the age at which a call stops counting against the limit. It grows
-// while calls end slowly or have stopped ending, or a long queue would write itself off.
+// with latency, or the slow calls of a long queue would be written off.
 func (l *Limiter) stuckAfter() time.Duration {
 	c := &l.control
-	least := max(stuckFactor*max(c.usual, c.typical), leastStuck)
-	if c.lastEnded == 0 {
-		return least
-	}
-	return max(least, 4*c.lastTook, min((l.now-c.lastEnded)/2, least<<mostHangs))
+	return max(stuckFactor*max(c.usual, scale(c.typical, c.decision.skew)), leastStuck)
 }
 
 // interrupt applies a decision made during a window. If the limit changes, the

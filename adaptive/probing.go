@@ -23,10 +23,14 @@ const (
 	// So many calls and cohorts must agree before the baseline rises. By then the rest of a
 	// fleet has cut too, and a shared queue would be falling.
 	raiseSamples, raiseCohorts = 40, 3
+	// If more than one call in fewAbandoned times out, their work may hide a queue.
+	fewAbandoned = 100
 	// Far below what kept the backend full, there can be no queue.
 	farBelow = 0.3
-	// A change in the mix of calls is believed once it raises the mean by this factor.
-	dearerMix = 1.3
+	// A change in the mix of calls is believed once so many have raised the mean by this factor.
+	mixSamples, dearerMix = 16, 1.3
+	// fewCalls in flight is what the small members of a fleet have.
+	fewCalls = 2.5
 	// routineMemory is how many routine probes the baseline averages over.
 	routineMemory = 8
 	// mostJump bounds the limit after a probe, as a multiple of the probe's. The
@@ -119,9 +123,10 @@ func (p *probing) judge(a *auto, w Window) {
 	if !first && b.trusted() {
 		rise = math.Abs(p.above.log - b.log)
 	}
-	glance := first && p.kind == routine // it only joins an average, so it need not be precise
-	if up, ok := p.higherStep(b, w.Limit); ok && first {
-		p.above, p.rose = p.here, true
+	glance := first && p.kind == routine                               // it only joins an average, so it need not be precise
+	haunted := w.abandoned > w.Served/fewAbandoned && w.Limit > a.safe // by work that callers have left
+	if up, ok := p.higherStep(a, w.Limit); ok && !haunted && (first || p.above.agrees(p.here) && !p.deepEnough(w.Limit)) {
+		p.above, p.rose = p.above.merged(p.here), true
 		p.stepTo(a, up, CauseProbe)
 		return
 	}
@@ -131,9 +136,10 @@ func (p *probing) judge(a *auto, w Window) {
 
 	before, excess := b.mean, p.here.log-b.log
 	lower, risen := b.slowerThan(p.here), excess > sigmas*b.noise(p.here)
-	higher := risen && (b.slowdown(p.here) > a.aim(w.Limit) || !first && excess > rise/2)
+	// A member of a fleet that is down to one call still meets the queue that the rest aim for.
+	higher := risen && (b.slowdown(p.here) > a.aim(w.Limit) || !first && excess > rise/2 && w.Limit > 1)
 	switch {
-	case b.trusted() && risen && b.remixed(p.here) && p.here.mean > dearerMix*b.mean && (!first || glance):
+	case b.trusted() && risen && p.dearer(b) && (!first || glance):
 		b.replace(p.here)
 		a.confirmed = 0
 	case b.trusted() && !lower && !higher:
@@ -147,7 +153,7 @@ func (p *probing) judge(a *auto, w Window) {
 		p.throughput = w.throughput()
 		p.stepTo(a, step*p.above.inFlight, CauseProbe)
 		return
-	case !p.above.agrees(p.here):
+	case !p.above.agrees(p.here), haunted:
 		// If calls have become far slower, a higher step is just as empty, and quicker to measure.
 		p.above = p.here
 		p.stepTo(a, max(step*min(w.Limit, w.InFlight), p.full()*farBelow*farBelow), CauseProbe)
@@ -172,11 +178,17 @@ func (p *probing) judge(a *auto, w Window) {
 
 // higherStep returns a step to try next if the first cut was far too deep, because
 // calls have become much slower. Latency is then just as flat above as below, and
-// fewer calls are lost in finding that out.
-func (p *probing) higherStep(b *baseline, limit float64) (float64, bool) {
-	up := min(2*farBelow*p.full(), safeJump*limit)
-	return up, p.kind == pileUp && !p.rose && b.trusted() && up > 2*limit &&
+// fewer calls are lost in finding that out. It is flat for the small members of a
+// fleet whatever they do, and their steps up would hold up the queue.
+func (p *probing) higherStep(a *auto, limit float64) (float64, bool) {
+	b, up := &a.baseline, min(2*farBelow*p.full(), safeJump*limit)
+	return up, p.kind == pileUp && !p.rose && b.trusted() && up > 2*limit && a.safe > fewCalls &&
 		b.error(p.here.n) < math.Log(up/limit)/resolution && p.here.suddenlyAbove(b.estimate)
+}
+
+// dearer reports whether this step shows that a new mix of calls has raised the baseline.
+func (p *probing) dearer(b *baseline) bool {
+	return p.here.n >= mixSamples && p.here.mean > dearerMix*b.mean && b.remixed(p.here)
 }
 
 // drain follows the throughput of a pile-up, which shows what the backend can do.

@@ -48,9 +48,9 @@ const (
 
 // A spell is the slow windows in a row while every call is admitted.
 type spell struct {
-	latency          estimate
-	windows, calls   int
-	throughput, peak float64
+	latency        estimate
+	windows, calls int
+	throughput     float64
 
 	// Latency at the start and lately, until it has moved.
 	early, late estimate
@@ -58,7 +58,7 @@ type spell struct {
 }
 
 func (s *spell) add(w Window, c *calm, b *baseline) verdict {
-	s.latency, s.throughput, s.peak = s.latency.extended(estimateOf(w)), w.throughput(), max(s.peak, w.Peak)
+	s.latency, s.throughput = s.latency.extended(estimateOf(w)), w.throughput()
 	s.latency.inFlight = w.InFlight // it has been rising to this
 	s.windows, s.calls = s.windows+1, s.calls+w.Samples
 

@@ -24,6 +24,9 @@ const (
 	// best and latency is still high. Unless it is also clearly above the aim,
 	// that may be a fleet's queue, and only a routine probe can tell.
 	squeezed, clearly = 0.7, 0.3
+	// Once the limit has sagged to this share of its best, and half a call more,
+	// that probe may raise the baseline.
+	sagged = 0.85
 
 	// Routine probes cost about probeCost of throughput, and come at least every
 	// longestPeriod baselines, which keeps a fleet in step: sooner after the
@@ -32,13 +35,14 @@ const (
 	// leastRounds of steering come between them, however scarce calls are.
 	leastRounds = 6
 
-	// The load fits if, over fitsCalls calls, the share refused is under
-	// strayRefusals over the limit. A backend with few workers refuses up to
-	// chanceRefusals at 80% load, so there it fits if it would fill less than
-	// fitsBelow of the limit, and is idle for leastIdle of the time.
-	fitsCalls, fitsBelow          = 60, 0.55
-	strayRefusals, chanceRefusals = 0.1, 0.3
-	leastIdle                     = 0.02
+	// The load fits if, over fitsCalls calls and fitsRounds latencies, the share
+	// refused is under strayRefusals over the limit. Load just above capacity has
+	// shorter lulls. A backend with few workers refuses up to chanceRefusals at 80%
+	// load, so there it fits if it would fill less than fitsBelow of the limit, and
+	// is idle for leastIdle of the time.
+	fitsCalls, fitsRounds, fitsBelow = 60, 32, 0.55
+	strayRefusals, chanceRefusals    = 0.1, 0.3
+	leastIdle                        = 0.02
 	// It must do so for fitsFor, which outlasts the stalls of a real machine.
 	fitsFor = 250 * time.Millisecond
 )
@@ -51,7 +55,6 @@ type steering struct {
 	recent estimate
 	best   float64 // follows the limit up, but not down
 	roomy  int     // windows in a row with no queue
-	held   bool    // the limit has been squeezed, and waits for a routine probe
 
 	// Since the load was last compared with the limit:
 	offered, refused int
@@ -109,7 +112,7 @@ func (s *steering) judge(a *auto, w Window) {
 			a.probe(&probing{above: s.recent, throughput: w.throughput()}, min(limit/aim, step*w.InFlight), CauseLatency)
 			return
 		}
-		s.held, limit = true, max(limit, min(w.Limit, squeezed*s.best))
+		limit = max(limit, min(w.Limit, squeezed*s.best)) // until the routine probe
 	}
 	a.limit, a.cause = max(limit, leastLimit), cause
 }
@@ -161,10 +164,11 @@ func (s *steering) fits(a *auto, w Window) bool {
 	idled := s.idle > scale(s.length, leastIdle)
 	b, n := &a.baseline, float64(s.offered)
 	refused, load := float64(s.refused)/n, n*float64(b.latency())/float64(s.length)
-	enough := n >= max(fitsCalls, 4*w.InFlight)
-	if enough {
+	enough := n >= max(fitsCalls, fitsRounds*w.InFlight)
+	if enough || refused > chanceRefusals {
 		s.offered, s.refused, s.length, s.idle = 0, 0, 0, 0
-	} else {
+	}
+	if !enough {
 		load *= 1 + sigmas/math.Sqrt(n)
 	}
 	unpressed := enough && refused*w.Limit < strayRefusals
@@ -196,6 +200,6 @@ func (s *steering) depth(a *auto) float64 {
 }
 
 func (s *steering) wake(a *auto) {
-	p := &probing{kind: routine, resume: a.limit, mayRaise: s.held && a.confirmed >= 2}
+	p := &probing{kind: routine, resume: a.limit, mayRaise: a.limit < sagged*s.best-0.5 && a.confirmed >= 2}
 	a.enter(p, max(min(a.limit, 1.2*s.recent.inFlight)*s.depth(a), leastLimit), CauseProbe)
 }

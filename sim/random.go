@@ -53,6 +53,9 @@ func Random(seed uint64) Scenario {
 		}
 	}
 	s.Timeout = scale(s.Timeout, g.logRange(1, 6))
+	for _, p := range s.Phases {
+		s.Timeout = min(s.Timeout, scale(time.Second, maxInFlight/2/max(p.Rate, p.RampTo)))
+	}
 	if g.chance(0.15) {
 		s.Retries, s.Backoff = 1+g.IntN(3), scale(latency, g.logRange(1, 10))
 	}

@@ -16,6 +16,10 @@ var stories = []struct {
 			g.load(g.overload()).play(0.25)
 		}
 	}},
+	{"hovering", func(g *generator) {
+		g.load(g.calm()).play(0.2)
+		g.load(g.between(0.95, 1.2)).play(0.8)
+	}},
 	{"cold-overload", func(g *generator) { g.load(g.overload()).play(1) }},
 	{"ramp", func(g *generator) {
 		peak := g.load(g.between(1.5, 3)).rate
@@ -40,6 +44,14 @@ var stories = []struct {
 		g.load(g.calm()).play(0.25)
 		g.slower(g.logRange(1.8, 5))
 		g.play(1.5)
+	}},
+	{"drift", func(g *generator) {
+		g.load(g.calm()).play(0.2)
+		g.load(g.between(1.2, 2.5))
+		for range 16 {
+			g.play(0.06)
+			g.slower(g.between(1, 1.1))
+		}
 	}},
 	{"faster", func(g *generator) {
 		by := g.logRange(1.5, 3)
