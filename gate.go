@@ -30,7 +30,20 @@ type Request struct {
 	Priority Priority
 	// NoWait makes a gate answer at once where it would otherwise wait.
 	NoWait bool
+	// CPU says how the process's cores are coping. Server middleware sets it.
+	CPU CPU
 	// Cost is what the call takes from a rate, quota or stock. Less than 1
 	// counts as 1. A concurrency limit gives every call one slot.
 	Cost int
 }
+
+// CPU describes the queue of goroutines that wait for a core. A call's latency
+// shows that queue only after the call has waited in it.
+type CPU uint8
+
+// The states of that queue.
+const (
+	CPUFree    CPU = iota // nothing is known against the cores
+	CPUBusy               // goroutines were waiting when calls were last refused
+	CPUSwamped            // a long queue has stood, and each call admitted lengthens it
+)

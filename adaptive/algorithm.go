@@ -69,6 +69,8 @@ type Window struct {
 	quick float64
 	// abandoned counts all calls that ended in overload. Their work may still be running.
 	abandoned int
+	// busy means that the server was short of cores.
+	busy bool
 	// patient means that calls wait as long as they must, and are not refused.
 	patient bool
 }

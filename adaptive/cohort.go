@@ -29,6 +29,7 @@ const (
 // It fills, and then waits for its calls to end.
 type cohort struct {
 	filling     bool
+	busy        bool // a call has found the cores short
 	first       uint64
 	size, ended int
 	inFlight    int // summed over admissions
@@ -129,7 +130,7 @@ func (c *cohort) window(f *flight, now totals) Window {
 		Rejected: int(now.refused - c.began.refused),
 		Served:   int(now.served - c.began.served),
 		InFlight: float64(c.inFlight) / float64(max(c.size, 1)), Peak: float64(c.peak), idle: now.idle - c.began.idle,
-		Samples: c.samples, Overloads: c.overloads, abandoned: c.overloads + c.abandoned,
+		busy: c.busy, Samples: c.samples, Overloads: c.overloads, abandoned: c.overloads + c.abandoned,
 	}
 	if n := float64(c.samples); n > 0 {
 		w.Mean, w.Typical = max(time.Duration(c.sum/n), 1), time.Duration(math.Exp(c.logs/n))

@@ -13,6 +13,7 @@ package adaptive
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,9 @@ const (
 	// when those that do are less than floodGap apart.
 	maxStride = 64
 	floodGap  = 100 * time.Microsecond
+	// swampedRoom calls for each core keep swamped cores busy. It bounds a pile-up
+	// in the moments before the controller has the evidence to cut.
+	swampedRoom = 8
 )
 
 var errAtLimit = weir.Reject(weir.AtLimit, 0)
@@ -91,8 +95,11 @@ func (l *Limiter) Acquire(ctx context.Context, r weir.Request) (weir.Permit, err
 	l.mu.Lock()
 	l.advance(now)
 	room := l.room
+	if r.CPU != weir.CPUFree {
+		room = l.roomUnder(r.CPU)
+	}
 	if l.shares != nil || !ordinary(&r) {
-		room = l.roomFor(&r)
+		room = l.roomFor(&r, room)
 	}
 	if l.flight.active() < room {
 		permit := l.admit(ctx, &r)
@@ -108,6 +115,15 @@ func (l *Limiter) Acquire(ctx context.Context, r weir.Request) (weir.Permit, err
 }
 
 func ordinary(r *weir.Request) bool { return r.Priority == weir.Normal && r.Tenant == "" }
+
+// roomUnder notes that the cores are short, and returns the room that this leaves.
+func (l *Limiter) roomUnder(cpu weir.CPU) int {
+	l.cohort.busy = true
+	if _, ok := l.control.controller.(*auto); ok && cpu == weir.CPUSwamped {
+		return min(l.room, max(swampedRoom*runtime.GOMAXPROCS(0), l.config.MinLimit))
+	}
+	return l.room
+}
 
 func (l *Limiter) admit(ctx context.Context, r *weir.Request) weir.Permit {
 	s := l.flight.add(l, l.now)

@@ -147,7 +147,7 @@ func (l *Limiter) refuseOrEnqueue(ctx context.Context, r *weir.Request) (*waiter
 	}
 	if l.control.whole == 0 && l.flight.active() == 0 { // no call will end to take the next turn
 		l.room = l.control.dither()
-	} else if size == 0 && l.shares == nil {
+	} else if size == 0 && l.shares == nil && l.flight.active() >= l.room {
 		l.shut.Store(1)
 	}
 	l.rejections.Add(weir.AtLimit, r.Priority)
@@ -217,7 +217,7 @@ func (l *Limiter) dismiss(w *waiter, reason weir.Reason) {
 func (l *Limiter) grant() {
 	for l.queue.len > 0 {
 		w := l.queue.next(l.standing())
-		if l.flight.active() >= l.roomOf(&w.request) {
+		if l.flight.active() >= l.roomOf(&w.request, l.room) {
 			return
 		}
 		if w.ctx.Err() != nil {

@@ -17,6 +17,8 @@ const (
 	halfGainError = 0.07
 	// leastLimit lets a fleet have more members than its backend has workers.
 	leastLimit = 0.2
+	// leastWaiting calls keep a few cores over 90% busy at twice their capacity.
+	leastWaiting = 2.3
 	// safeJump is how fast the limit returns to a level that lately met no queue.
 	safeJump = 4
 
@@ -145,6 +147,9 @@ func (s *steering) next(a *auto, w Window, e estimate) (float64, weir.Cause) {
 		}
 	}
 
+	if w.busy {
+		limit = max(limit, min(w.throughput()*b.latency().Seconds(), fewWorkers)+leastWaiting)
+	}
 	switch {
 	case cause != CauseRoom:
 		a.safe = min(a.safe, limit)

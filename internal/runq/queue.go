@@ -1,6 +1,12 @@
 package runq
 
-import "time"
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/weir/weir"
+)
 
 const (
 	// crowd is the longest queue, for each core, that is left alone. Random
@@ -11,10 +17,12 @@ const (
 	// a calm server each time the queue got short, and lift its limit.
 	shedCrowd  = 3
 	shedMemory = 200 * time.Millisecond
+	// A crowd that lasts for standing is more than calls that came all at once.
+	standing = 10 * time.Millisecond
 
-	// A stall is a time in which calls were waiting and none started: another
-	// goroutine, the collector or the host had the core. It is from half a time
-	// slice, and counts up to maxStall. Shedding does not help with that, so for
+	// A stall is a time in which calls were waiting and none started or ended:
+	// another goroutine, the collector or the host had the core. It is from half a
+	// time slice, and counts up to maxStall. Shedding does not help with that, so for
 	// stallMemory times its length the queue may hold as much more work.
 	minStall    = 5 * time.Millisecond
 	maxStall    = 50 * time.Millisecond
@@ -23,31 +31,43 @@ const (
 	// Handlers quicker than cheap are left alone. Reading a call and refusing it
 	// costs about as much as serving it, so shedding would only lower goodput.
 	cheap = 150 * time.Microsecond
-	// Their time is a mean over about costMemory calls, none of which counts for
-	// more than maxCost, so that one preempted call cannot lift it past cheap.
-	costMemory = 32
-	maxCost    = 4 * time.Millisecond
+	// Those slower than preempted lose their core to the calls behind them, which
+	// then reach the gate unaided.
+	preempted = 20 * time.Millisecond
+	// Their time is a geometric mean, which one preempted call hardly moves, over
+	// about costMemory calls. It is trusted after firstCalls, and those give a limiter
+	// that starts under overload a baseline with no queue in it.
+	costMemory, firstCalls = 32, 16
 )
+
+// A verdict is what to do about the run queue.
+type verdict struct {
+	cpu   weir.CPU
+	yield bool
+}
 
 // A queue judges the run queue. It has no lock or clock.
 type queue struct {
 	stall, stallEnds time.Duration
-	shedEnds         time.Duration
-	cost             time.Duration
-	timed            int // the calls in cost
+	// Until these, the gate counts as shedding, and the cores as busy and as swamped.
+	shedEnds, busyEnds, swampEnds time.Duration
+	crowdedAt                     time.Duration // when the crowd formed, or zero
+	cost                          time.Duration
+	timed                         int // the calls in cost
 }
 
 // took notes how long a handler ran.
 func (q *queue) took(d time.Duration) {
 	q.timed = min(q.timed+1, costMemory)
-	q.cost += (min(d, maxCost) - q.cost) / time.Duration(q.timed)
+	cost := float64(max(q.cost, 1))
+	q.cost = time.Duration(cost * math.Pow(float64(max(d, time.Microsecond))/cost, 1/float64(q.timed)))
 }
 
 // refused notes that the gate has lately refused a call.
 func (q *queue) refused(now time.Duration) { q.shedEnds = now + shedMemory }
 
-// crowded judges the length for each core, seen gap after the last call started.
-func (q *queue) crowded(length int, now, gap time.Duration) bool {
+// judge takes in the length for each core, seen gap after a call last started or ended.
+func (q *queue) judge(length int, now, gap time.Duration) (v verdict) {
 	if now >= q.stallEnds {
 		q.stall = 0
 	}
@@ -55,11 +75,26 @@ func (q *queue) crowded(length int, now, gap time.Duration) bool {
 		gap = min(gap, maxStall)
 		q.stall, q.stallEnds = max(q.stall, gap), max(q.stallEnds, now+stallMemory*gap)
 	}
-	allowed := crowd
-	if now < q.shedEnds {
-		allowed = shedCrowd
+	if q.timed < firstCalls || q.cost <= cheap {
+		q.crowdedAt = 0
+		return v
 	}
-	// Leaving the first calls alone also gives a limiter that starts under overload
-	// a baseline with no queue in it.
-	return q.timed == costMemory && q.cost > cheap && length > allowed+int(q.stall/q.cost)
+
+	shedding, excess := now < q.shedEnds, length-int(q.stall/q.cost)
+	if shedding && length > 0 {
+		q.busyEnds = now + shedMemory
+	}
+	if excess <= crowd {
+		q.crowdedAt = 0
+	} else if q.crowdedAt = cmp.Or(q.crowdedAt, now); shedding || now-q.crowdedAt >= standing {
+		q.swampEnds = now + min(q.cost, maxStall) // refusals shorten the queue, but not the work in it
+	}
+	switch {
+	case now < q.swampEnds:
+		v.cpu = weir.CPUSwamped
+	case now < q.busyEnds:
+		v.cpu = weir.CPUBusy
+	}
+	v.yield = q.cost < preempted && (excess > crowd || shedding && excess > shedCrowd)
+	return v
 }

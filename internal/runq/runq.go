@@ -13,6 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/weir/weir"
 )
 
 // lookEvery bounds how often the scheduler's lock is taken.
@@ -23,10 +25,10 @@ type Watch struct {
 	// Epoch is what the watch's times count from.
 	Epoch time.Time
 
-	lookedAt  atomic.Int64
-	resumedAt atomic.Int64 // when a call last came back from the queue
-	crowded   atomic.Bool
-	refused   atomic.Bool // since the last look
+	lookedAt atomic.Int64
+	cpu      atomic.Uint32
+	yield    atomic.Bool
+	refused  atomic.Bool // since the last look
 
 	mu      sync.Mutex
 	samples [2]metrics.Sample
@@ -49,45 +51,57 @@ type Turn struct {
 	timed   bool
 }
 
+// CPU returns the state of the queue at the last look, for a call's Request.
+func (w *Watch) CPU() weir.CPU { return weir.CPU(w.cpu.Load()) }
+
 // Begin goes to the back of the run queue if that is crowded. Call it with a new
 // permit in hand, and [Watch.End] after the handler.
 func (w *Watch) Begin() Turn {
 	now := time.Since(w.Epoch)
-	turn := Turn{Arrived: now, started: now}
-	if (now-time.Duration(w.lookedAt.Load())).Abs() >= lookEvery && w.mu.TryLock() {
-		w.look(now)
-		w.mu.Unlock()
-		turn.timed = true
-	}
-	if w.crowded.Load() {
+	turn := Turn{Arrived: now, started: now, timed: w.look(now)}
+	if w.yield.Load() {
 		runtime.Gosched()
-		turn.started = time.Since(w.Epoch)
-		w.resumedAt.Store(int64(turn.started))
+		turn.started, turn.timed = time.Since(w.Epoch), true
 	}
 	return turn
 }
 
-func (w *Watch) look(now time.Duration) {
+// look judges the queue, and reports true, unless that has just been done.
+func (w *Watch) look(now time.Duration) bool {
+	if (now-time.Duration(w.lookedAt.Load())).Abs() < lookEvery || !w.mu.TryLock() {
+		return false
+	}
+	defer w.mu.Unlock()
 	if w.refused.Swap(false) {
 		w.queue.refused(now)
 	}
 	metrics.Read(w.samples[:])
-	gap := now - time.Duration(max(w.lookedAt.Swap(int64(now)), w.resumedAt.Load()))
-	perCore := w.samples[0].Value.Uint64() / w.samples[1].Value.Uint64()
-	w.crowded.Store(w.queue.crowded(int(perCore), now, gap))
+	gap := now - time.Duration(w.lookedAt.Swap(int64(now)))
+	v := w.queue.judge(int(w.samples[0].Value.Uint64()/w.samples[1].Value.Uint64()), now, gap)
+	w.cpu.Store(uint32(v.cpu))
+	w.yield.Store(v.yield)
+	return true
 }
 
 // End notes that a handler has returned.
 func (w *Watch) End(turn Turn) {
-	if turn.timed && w.mu.TryLock() {
-		w.queue.took(time.Since(w.Epoch) - turn.started)
+	if !turn.timed {
+		return
+	}
+	now := time.Since(w.Epoch)
+	if w.mu.TryLock() {
+		w.queue.took(now - turn.started)
 		w.mu.Unlock()
 	}
+	w.look(now)
 }
 
 // Refused notes that the gate has refused a call.
 func (w *Watch) Refused() {
 	if !w.refused.Load() {
 		w.refused.Store(true)
+	}
+	if w.CPU() == weir.CPUSwamped { // no call may be admitted to see that it has passed
+		w.look(time.Since(w.Epoch))
 	}
 }

@@ -34,7 +34,7 @@ func UnaryServerInterceptor(gate weir.Gate, opts ...Option) grpc.UnaryServerInte
 		if s.exempts(call) {
 			return handler(ctx, req)
 		}
-		request := weir.Request{Key: call.Method}
+		request := weir.Request{Key: call.Method, CPU: queue.CPU()}
 		handlerCtx := s.Inbound(ctx, call, &request, incoming)
 		permit, err := gate.Acquire(ctx, request)
 		if err != nil {

@@ -52,7 +52,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	ctx := r.Context()
-	request := weir.Request{Key: r.Pattern}
+	request := weir.Request{Key: r.Pattern, CPU: s.queue.CPU()}
 	handlerCtx := s.Inbound(ctx, r, &request, headerOf)
 	permit, err := s.gate.Acquire(ctx, request)
 	if err != nil {
