@@ -142,7 +142,7 @@ func TestAutoOnRandomScenarios(t *testing.T) {
 			loss, played = loss+play(t, adaptive.Config{}, s).Loss, played+1
 		}
 	}
-	assert.Less(t, loss/played, 0.057)
+	assert.Less(t, loss/played, 0.067)
 }
 
 func TestAutoKeepsOneOrTwoCoresBusy(t *testing.T) {

@@ -183,3 +183,26 @@ func TestAnAlgorithmThatPanicsLeavesTheLimiterWorking(t *testing.T) {
 	assert.Positive(t, r.stats().Changes["algorithm_panicked"])
 	assert.Greater(t, r.Goodput, 0.8)
 }
+
+func TestSwampedCoresBoundAPileUp(t *testing.T) {
+	admitted := func(l *adaptive.Limiter, r weir.Request) (n int) {
+		for range 50 {
+			if _, err := l.Acquire(t.Context(), r); err == nil {
+				n++
+			}
+		}
+		return n
+	}
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	swamped := weir.Request{CPU: weir.CPUSwamped}
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, adaptive.Config{})
+		assert.Equal(t, 16, admitted(l, swamped))
+		assert.Equal(t, 50, admitted(l, weir.Request{CPU: weir.CPUBusy}), "the queue has gone")
+		assert.Positive(t, admitted(l, weir.Request{CPU: weir.CPUSwamped, Priority: weir.Critical}))
+		assert.Zero(t, admitted(l, swamped))
+
+		assert.Equal(t, 30, admitted(newLimiter(t, adaptive.Config{MinLimit: 30}), swamped))
+		assert.Equal(t, 40, admitted(newLimiter(t, adaptive.Config{Algorithm: adaptive.Fixed(40)}), swamped))
+	})
+}

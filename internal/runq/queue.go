@@ -1,7 +1,6 @@
 package runq
 
 import (
-	"cmp"
 	"math"
 	"time"
 
@@ -17,7 +16,7 @@ const (
 	// a calm server each time the queue got short, and lift its limit.
 	shedCrowd  = 3
 	shedMemory = 200 * time.Millisecond
-	// A crowd that lasts for standing is more than calls that came all at once.
+	// A crowd is more than calls that came all at once if the queue has lasted for standing.
 	standing = 10 * time.Millisecond
 
 	// A stall is a time in which calls were waiting and none started or ended:
@@ -51,7 +50,7 @@ type queue struct {
 	stall, stallEnds time.Duration
 	// Until these, the gate counts as shedding, and the cores as busy and as swamped.
 	shedEnds, busyEnds, swampEnds time.Duration
-	crowdedAt                     time.Duration // when the crowd formed, or zero
+	emptyAt                       time.Duration // when the queue last was, or may have been unseen
 	cost                          time.Duration
 	timed                         int // the calls in cost
 }
@@ -75,8 +74,10 @@ func (q *queue) judge(length int, now, gap time.Duration) (v verdict) {
 		gap = min(gap, maxStall)
 		q.stall, q.stallEnds = max(q.stall, gap), max(q.stallEnds, now+stallMemory*gap)
 	}
+	if length == 0 || gap > 2*q.cost {
+		q.emptyAt = now
+	}
 	if q.timed < firstCalls || q.cost <= cheap {
-		q.crowdedAt = 0
 		return v
 	}
 
@@ -84,9 +85,7 @@ func (q *queue) judge(length int, now, gap time.Duration) (v verdict) {
 	if shedding && length > 0 {
 		q.busyEnds = now + shedMemory
 	}
-	if excess <= crowd {
-		q.crowdedAt = 0
-	} else if q.crowdedAt = cmp.Or(q.crowdedAt, now); shedding || now-q.crowdedAt >= standing {
+	if excess > crowd && (shedding || now-q.emptyAt >= standing) {
 		q.swampEnds = now + min(q.cost, maxStall) // refusals shorten the queue, but not the work in it
 	}
 	switch {

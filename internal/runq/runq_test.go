@@ -8,50 +8,66 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/weir/weir"
 )
 
-func TestCrowding(t *testing.T) {
-	const ms = time.Millisecond
+const ms = time.Millisecond
+
+func TestVerdicts(t *testing.T) {
+	var (
+		calm    = verdict{}
+		crowded = verdict{yield: true}
+		swamped = verdict{weir.CPUSwamped, true}
+	)
 	type look struct {
-		gap     time.Duration
-		length  int
-		crowded bool
+		gap    time.Duration
+		length int
+		want   verdict
 	}
 	for name, looks := range map[string][]look{
-		"a queue that grows":      {{ms, 5, false}, {ms, 12, false}, {ms, 13, true}, {ms, 4, false}},
-		"a stall's backlog":       {{20 * ms, 30, false}, {ms, 32, false}, {ms, 33, true}},
-		"a stall is forgotten":    {{5 * ms, 17, false}, {4 * ms, 17, false}, {4 * ms, 17, false}, {4 * ms, 17, false}, {4 * ms, 17, true}},
-		"a lull is no stall":      {{20 * ms, 0, false}, {ms, 13, true}},
-		"a flood after long rest": {{time.Hour, 1000, true}},
+		"a queue that grows":      {{2 * ms, 5, calm}, {4 * ms, 12, calm}, {4 * ms, 13, swamped}, {4 * ms, 4, calm}},
+		"a bunch":                 {{2 * ms, 0, calm}, {ms, 40, crowded}, {4 * ms, 38, crowded}},
+		"a bunch that stands":     {{2 * ms, 0, calm}, {4 * ms, 40, crowded}, {4 * ms, 40, crowded}, {4 * ms, 40, swamped}},
+		"a stall's backlog":       {{20 * ms, 20, calm}, {ms, 22, calm}, {ms, 23, crowded}},
+		"a stall is forgotten":    {{6 * ms, 15, calm}, {4 * ms, 15, calm}, {4 * ms, 15, calm}, {4 * ms, 15, calm}, {4 * ms, 15, calm}, {4 * ms, 15, swamped}},
+		"a lull is no stall":      {{20 * ms, 0, calm}, {ms, 13, crowded}},
+		"a flood after long rest": {{time.Hour, 1000, crowded}},
 	} {
-		q, now := queue{cost: ms, timed: costMemory}, time.Duration(0)
+		q, now := queue{cost: 2 * ms, timed: costMemory}, time.Duration(0)
 		for i, l := range looks {
 			now += l.gap
-			assert.Equal(t, l.crowded, q.crowded(l.length, now, l.gap), "%s, look %d", name, i)
+			assert.Equal(t, l.want, q.judge(l.length, now, l.gap), "%s, look %d", name, i)
 		}
 	}
 }
 
 func TestShortQueueStaysInViewWhileShedding(t *testing.T) {
-	q := queue{cost: time.Millisecond, timed: costMemory}
+	q := queue{cost: ms, timed: costMemory}
 	q.refused(0)
-	assert.True(t, q.crowded(5, shedMemory-1, 0))
-	assert.False(t, q.crowded(5, shedMemory, 0))
+	assert.Equal(t, verdict{}, q.judge(0, ms, 0), "the refusal was not for want of cores")
+	assert.Equal(t, verdict{weir.CPUBusy, true}, q.judge(5, shedMemory-1, 0))
+	assert.Equal(t, verdict{}, q.judge(5, 2*shedMemory, 0))
+}
+
+func TestSlowHandlersNeedNotYield(t *testing.T) {
+	q := queue{cost: 2 * preempted, timed: costMemory}
+	assert.Equal(t, verdict{cpu: weir.CPUSwamped}, q.judge(20, time.Second, 0))
 }
 
 func TestCheapHandlersAreLeftAlone(t *testing.T) {
 	var q queue
-	q.took(time.Second)
-	assert.False(t, q.crowded(1000, 0, 0), "too few calls have been timed")
+	q.took(ms)
+	assert.Zero(t, q.judge(1000, 0, 0), "too few calls have been timed")
 	for range 300 {
 		q.took(10 * time.Microsecond)
 	}
 	q.took(time.Second)
-	assert.False(t, q.crowded(1000, 0, 0), "one call was preempted")
-	for range 10 {
-		q.took(time.Millisecond)
+	assert.Zero(t, q.judge(1000, 0, 0), "one call was preempted")
+	for range costMemory {
+		q.took(ms)
 	}
-	assert.True(t, q.crowded(1000, 0, 0))
+	assert.True(t, q.judge(1000, 0, 0).yield)
 }
 
 func TestYieldingPutsWaitingCallsInFlight(t *testing.T) {
