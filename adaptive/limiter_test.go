@@ -197,6 +197,9 @@ func TestSwampedCoresBoundAPileUp(t *testing.T) {
 	swamped := weir.Request{CPU: weir.CPUSwamped}
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, adaptive.Config{})
+		first, err := l.Acquire(t.Context(), weir.Request{Priority: weir.Critical})
+		require.NoError(t, err)
+		first.Done(weir.Success)
 		assert.Equal(t, 16, admitted(l, swamped))
 		assert.Equal(t, 50, admitted(l, weir.Request{CPU: weir.CPUBusy}), "the queue has gone")
 		assert.Positive(t, admitted(l, weir.Request{CPU: weir.CPUSwamped, Priority: weir.Critical}))

@@ -144,10 +144,7 @@ func (l *Limiter) roomOf(r *weir.Request, least int) int {
 	// While a cut takes effect, the headroom is above the calls that it left in flight.
 	l.backlog = min(l.backlog, l.flight.active())
 	most := int(l.control.high) - l.flight.stuck
-	if least < l.room {
-		l.backlog = l.flight.active()
-	}
-	low, high := least, min(max(least, l.backlog)+max(least, leastHeadroom), most)
+	low, high := least, min(max(l.room, l.backlog)+max(l.room, leastHeadroom), most)
 	favour := s.favour(r, l.config.TenantWeights)
 	if favour > 0.5 {
 		s.favouredAt = s.count + 1

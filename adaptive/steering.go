@@ -147,8 +147,8 @@ func (s *steering) next(a *auto, w Window, e estimate) (float64, weir.Cause) {
 		}
 	}
 
-	if w.busy {
-		limit = max(limit, min(w.throughput()*b.latency().Seconds(), fewWorkers)+leastWaiting)
+	if x := w.throughput(); w.busy { // refusals take the same cores, so a harmless wait is better
+		limit = max(limit, min(x*b.latency().Seconds(), fewWorkers)+leastWaiting, x*harmless.Seconds())
 	}
 	switch {
 	case cause != CauseRoom:

@@ -77,22 +77,23 @@ func (q *queue) judge(length int, now, gap time.Duration) (v verdict) {
 	if length == 0 || gap > 2*q.cost {
 		q.emptyAt = now
 	}
+	shedding := now < q.shedEnds
+	if shedding && length > 0 {
+		q.busyEnds = now + shedMemory
+	}
+	if now < q.busyEnds {
+		v.cpu = weir.CPUBusy
+	}
 	if q.timed < firstCalls || q.cost <= cheap {
 		return v
 	}
 
-	shedding, excess := now < q.shedEnds, length-int(q.stall/q.cost)
-	if shedding && length > 0 {
-		q.busyEnds = now + shedMemory
-	}
+	excess := length - int(q.stall/q.cost)
 	if excess > crowd && (shedding || now-q.emptyAt >= standing) {
 		q.swampEnds = now + min(q.cost, maxStall) // refusals shorten the queue, but not the work in it
 	}
-	switch {
-	case now < q.swampEnds:
+	if now < q.swampEnds {
 		v.cpu = weir.CPUSwamped
-	case now < q.busyEnds:
-		v.cpu = weir.CPUBusy
 	}
 	v.yield = q.cost < preempted && (excess > crowd || shedding && excess > shedCrowd)
 	return v
