@@ -35,7 +35,6 @@ type control struct {
 	// typical how long calls have lately taken.
 	usual, overdue, typical time.Duration
 	span                    time.Duration // the least that a cohort fills for
-	throughput              float64       // the best of recent windows
 
 	controller Controller
 	decision   Decision
@@ -87,7 +86,6 @@ func (l *Limiter) closeWindow() {
 	w := l.cohort.window(&l.flight, l.totals())
 	w.Limit, w.patient = l.control.limit, l.config.Queue.Backpressure
 	l.control.typical = cmp.Or(w.Typical, l.control.typical)
-	l.control.throughput = max(w.throughput(), 0.9*l.control.throughput)
 	l.openWindow()
 	defer l.survive()
 	l.adopt(l.control.controller.Update(w), w.Mean)

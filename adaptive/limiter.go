@@ -30,9 +30,8 @@ const (
 	// when those that do are less than floodGap apart.
 	maxStride = 64
 	floodGap  = 100 * time.Microsecond
-	// swampedRoom calls for each core keep swamped cores busy. Those, or as many as
-	// are served in a harmless wait, bound a pile-up in the moments
-	// before the controller has the evidence to cut.
+	// swampedRoom calls for each core keep swamped cores busy. It bounds a pile-up
+	// in the moments before the controller has the evidence to cut.
 	swampedRoom = 8
 )
 
@@ -121,7 +120,7 @@ func ordinary(r *weir.Request) bool { return r.Priority == weir.Normal && r.Tena
 func (l *Limiter) roomUnder(cpu weir.CPU) int {
 	l.cohort.busy = true
 	if _, ok := l.control.controller.(*auto); ok && cpu == weir.CPUSwamped {
-		return min(l.room, max(swampedRoom*runtime.GOMAXPROCS(0), int(l.control.throughput*harmless.Seconds()), l.config.MinLimit))
+		return min(l.room, max(swampedRoom*runtime.GOMAXPROCS(0), l.config.MinLimit))
 	}
 	return l.room
 }

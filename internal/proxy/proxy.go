@@ -24,6 +24,7 @@ import (
 
 	"github.com/weir/weir/admin"
 	"github.com/weir/weir/internal/config/spelling"
+	"github.com/weir/weir/internal/runq"
 	"github.com/weir/weir/middleware/httplimit"
 )
 
@@ -40,6 +41,7 @@ type Proxy struct {
 	settings  atomic.Pointer[settings]
 	registry  admin.Registry
 	transport *http.Transport
+	runQueue  *runq.Watch
 
 	logger     *slog.Logger
 	errorLog   *log.Logger
@@ -65,7 +67,7 @@ type settings struct {
 
 // New returns a proxy, or an error that names the invalid setting.
 func New(c Config, logger *slog.Logger) (*Proxy, error) {
-	p := &Proxy{logger: logger, complaints: rate.Sometimes{Interval: complainEvery}}
+	p := &Proxy{runQueue: runq.New(), logger: logger, complaints: rate.Sometimes{Interval: complainEvery}}
 	p.errorLog = log.New(complainer{p}, "", 0)
 	p.transport = &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
@@ -169,12 +171,15 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	client := clientOf(r, s.Trusted)
 	request := route.describe(r, client)
+	request.CPU = p.runQueue.CPU()
 	permit, err := route.gate.Acquire(r.Context(), request)
 	if err != nil {
+		p.runQueue.Refused()
 		closeIfUnread(w, body)
 		httplimit.Refuse(w, r, err)
 		return
 	}
+	p.runQueue.Begin() // never ended: forwarding waits for the upstream, and need not yield
 	c := call{proxy: p, settings: s, writer: w, client: client, request: request, permit: permit, upload: body}
 	c.forward(r)
 }

@@ -18,6 +18,9 @@ const (
 	shedMemory = 200 * time.Millisecond
 	// A crowd is more than calls that came all at once if the queue has lasted for standing.
 	standing = 10 * time.Millisecond
+	// Handlers are computing if each then takes a core for this share of its time.
+	// A crowd of those that mostly wait passes quickly, and is never swamping.
+	computeShare = 0.25
 
 	// A stall is a time in which calls were waiting and none started or ended:
 	// another goroutine, the collector or the host had the core. It is from half a
@@ -50,9 +53,15 @@ type queue struct {
 	stall, stallEnds time.Duration
 	// Until these, the gate counts as shedding, and the cores as busy and as swamped.
 	shedEnds, busyEnds, swampEnds time.Duration
-	emptyAt                       time.Duration // when the queue last was, or may have been unseen
-	cost                          time.Duration
-	timed                         int // the calls in cost
+	judgedAt                      time.Duration
+
+	// When the queue last was empty, or may have been unseen, and the calls begun by then.
+	emptyAt   time.Duration
+	begunThen float64
+	computing bool
+
+	cost  time.Duration
+	timed int // the calls in cost
 }
 
 // took notes how long a handler ran.
@@ -65,8 +74,11 @@ func (q *queue) took(d time.Duration) {
 // refused notes that the gate has lately refused a call.
 func (q *queue) refused(now time.Duration) { q.shedEnds = now + shedMemory }
 
-// judge takes in the length for each core, seen gap after a call last started or ended.
-func (q *queue) judge(length int, now, gap time.Duration) (v verdict) {
+// judge takes in the length of the queue and the calls begun so far, both for each
+// core. It is told them as calls start and end.
+func (q *queue) judge(now time.Duration, length int, begun float64) (v verdict) {
+	gap := now - q.judgedAt
+	q.judgedAt = now
 	if now >= q.stallEnds {
 		q.stall = 0
 	}
@@ -74,8 +86,12 @@ func (q *queue) judge(length int, now, gap time.Duration) (v verdict) {
 		gap = min(gap, maxStall)
 		q.stall, q.stallEnds = max(q.stall, gap), max(q.stallEnds, now+stallMemory*gap)
 	}
-	if length == 0 || gap > 2*q.cost {
-		q.emptyAt = now
+	if length == 0 || gap > min(2*q.cost, maxStall) {
+		q.emptyAt, q.begunThen = now, begun
+	}
+	lasted := now - q.emptyAt
+	if calls := begun - q.begunThen; lasted >= standing && calls > shedCrowd {
+		q.computing = float64(lasted) > computeShare*float64(q.cost)*calls
 	}
 	shedding := now < q.shedEnds
 	if shedding && length > 0 {
@@ -89,7 +105,7 @@ func (q *queue) judge(length int, now, gap time.Duration) (v verdict) {
 	}
 
 	excess := length - int(q.stall/q.cost)
-	if excess > crowd && (shedding || now-q.emptyAt >= standing) {
+	if excess > crowd && q.computing && (shedding || lasted >= standing) {
 		q.swampEnds = now + min(q.cost, maxStall) // refusals shorten the queue, but not the work in it
 	}
 	if now < q.swampEnds {

@@ -26,6 +26,7 @@ type Watch struct {
 	Epoch time.Time
 
 	lookedAt atomic.Int64
+	begun    atomic.Uint64
 	cpu      atomic.Uint32
 	yield    atomic.Bool
 	refused  atomic.Bool // since the last look
@@ -57,6 +58,7 @@ func (w *Watch) CPU() weir.CPU { return weir.CPU(w.cpu.Load()) }
 // Begin goes to the back of the run queue if that is crowded. Call it with a new
 // permit in hand, and [Watch.End] after the handler.
 func (w *Watch) Begin() Turn {
+	w.begun.Add(1)
 	now := time.Since(w.Epoch)
 	turn := Turn{Arrived: now, started: now, timed: w.look(now)}
 	if w.yield.Load() {
@@ -76,8 +78,9 @@ func (w *Watch) look(now time.Duration) bool {
 		w.queue.refused(now)
 	}
 	metrics.Read(w.samples[:])
-	gap := now - time.Duration(w.lookedAt.Swap(int64(now)))
-	v := w.queue.judge(int(w.samples[0].Value.Uint64()/w.samples[1].Value.Uint64()), now, gap)
+	w.lookedAt.Store(int64(now))
+	runnable, cores := w.samples[0].Value.Uint64(), w.samples[1].Value.Uint64()
+	v := w.queue.judge(now, int(runnable/cores), float64(w.begun.Load())/float64(cores))
 	w.cpu.Store(uint32(v.cpu))
 	w.yield.Store(v.yield)
 	return true

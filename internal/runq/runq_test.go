@@ -37,7 +37,7 @@ func TestVerdicts(t *testing.T) {
 		q, now := queue{cost: 2 * ms, timed: costMemory}, time.Duration(0)
 		for i, l := range looks {
 			now += l.gap
-			assert.Equal(t, l.want, q.judge(l.length, now, l.gap), "%s, look %d", name, i)
+			assert.Equal(t, l.want, q.judge(now, l.length, float64(2*i)), "%s, look %d", name, i)
 		}
 	}
 }
@@ -45,29 +45,36 @@ func TestVerdicts(t *testing.T) {
 func TestShortQueueStaysInViewWhileShedding(t *testing.T) {
 	q := queue{cost: ms, timed: costMemory}
 	q.refused(0)
-	assert.Equal(t, verdict{}, q.judge(0, ms, 0), "the refusal was not for want of cores")
-	assert.Equal(t, verdict{weir.CPUBusy, true}, q.judge(5, shedMemory-1, 0))
-	assert.Equal(t, verdict{}, q.judge(5, 2*shedMemory, 0))
+	assert.Equal(t, verdict{}, q.judge(ms, 0, 0), "the refusal was not for want of cores")
+	assert.Equal(t, verdict{weir.CPUBusy, true}, q.judge(2*ms, 5, 0))
+	assert.Equal(t, verdict{}, q.judge(2*shedMemory, 5, 0))
 }
 
 func TestSlowHandlersNeedNotYield(t *testing.T) {
 	q := queue{cost: 2 * preempted, timed: costMemory}
-	assert.Equal(t, verdict{cpu: weir.CPUSwamped}, q.judge(20, time.Second, 0))
+	assert.Equal(t, verdict{cpu: weir.CPUSwamped}, q.judge(maxStall, 20, 4))
+}
+
+func TestABurstOfCallsThatMostlyWaitIsNotSwamping(t *testing.T) {
+	q := queue{cost: 10 * ms, timed: costMemory}
+	for now := ms; now < 100*ms; now += ms {
+		assert.Equal(t, weir.CPUFree, q.judge(now, 400, float64(now/(50*time.Microsecond))).cpu)
+	}
 }
 
 func TestCheapHandlersAreLeftAlone(t *testing.T) {
 	var q queue
 	q.took(ms)
-	assert.Zero(t, q.judge(1000, 0, 0), "too few calls have been timed")
+	assert.Zero(t, q.judge(0, 1000, 0), "too few calls have been timed")
 	for range 300 {
 		q.took(10 * time.Microsecond)
 	}
 	q.took(time.Second)
-	assert.Zero(t, q.judge(1000, 0, 0), "one call was preempted")
+	assert.Zero(t, q.judge(0, 1000, 0), "one call was preempted")
 	for range costMemory {
 		q.took(ms)
 	}
-	assert.True(t, q.judge(1000, 0, 0).yield)
+	assert.True(t, q.judge(0, 1000, 0).yield)
 }
 
 func TestYieldingPutsWaitingCallsInFlight(t *testing.T) {
