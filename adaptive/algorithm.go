@@ -17,7 +17,7 @@ type Algorithm interface {
 
 // A Controller finds one limiter's limit. It needs no lock, clock or goroutine:
 // the limiter calls it under its own lock, so it must be quick. If it panics, the
-// limit stays, and Stats gives "algorithm_panicked" as the cause.
+// limit stays, and Stats gives [CausePanicked].
 type Controller interface {
 	// Update returns the limit that should follow w. The first call, before any
 	// admission, has a Window that holds only the time and the highest limit.

@@ -16,14 +16,6 @@ const (
 	maxCauses = 32
 )
 
-// Why a limit moved, when no algorithm or target said.
-const (
-	causeStart  weir.Cause = "start"
-	causeUpdate weir.Cause = "update"
-	causePanic  weir.Cause = "algorithm_panicked"
-	causeOther  weir.Cause = "other"
-)
-
 // control is the limit, and the state of the loop that moves it.
 type control struct {
 	limit float64
@@ -96,7 +88,7 @@ func (l *Limiter) closeWindow() {
 // The panic would otherwise strike some unrelated call, with the lock held.
 func (l *Limiter) survive() {
 	if recover() != nil {
-		l.control.note(causePanic)
+		l.control.note(CausePanicked)
 	}
 }
 
@@ -108,7 +100,7 @@ func (l *Limiter) adopt(d Decision, mean time.Duration) {
 	c := &l.control
 	c.decision = d
 	if usual := cmp.Or(max(d.Baseline, 0), mean); usual > 0 {
-		c.usual, c.overdue, c.span = usual, max(overdueFactor*usual, usual+harmless), max(usual, shortestWindow)
+		c.usual, c.overdue, c.span = usual, max(scale(usual, overdueFactor), usual+harmless), max(usual, shortestWindow)
 	}
 }
 

@@ -71,7 +71,7 @@ type imported struct {
 
 // Update picks up a limit that has moved between samples, as a settable one does.
 func (c *imported) Update(Window) Decision {
-	return Decision{Limit: float64(c.estimator.EstimatedLimit()), Cause: causeUpdate}
+	return Decision{Limit: float64(c.estimator.EstimatedLimit()), Cause: CauseUpdate}
 }
 
 // observe is told of each call that succeeds or meets overload, while it is

@@ -194,7 +194,7 @@ func (l *Limiter) finish(s *slot, o weir.Outcome) {
 
 // abandoned reports whether a call's caller gave up because it was taking too long.
 func (l *Limiter) abandoned(s *slot, took time.Duration) bool {
-	return (took > l.control.overdue || took > coldGiveUp && l.completed[weir.Success] == 0) && s.ctx.Err() != nil
+	return (took > scale(l.control.overdue, giveUpFactor/overdueFactor) || took > coldGiveUp && l.completed[weir.Success] == 0) && s.ctx.Err() != nil
 }
 
 // reopen gives out whatever room there now is.

@@ -6,9 +6,11 @@ import (
 )
 
 const (
-	// overdueFactor baselines is a latency that at most half of healthy calls can
-	// exceed, whatever their distribution, and in practice far fewer do.
-	overdueFactor = 2
+	// overdueFactor baselines is a latency that at most two healthy calls in three
+	// can exceed, whatever their distribution, and in practice far fewer do.
+	overdueFactor = 1.5
+	// A caller that gives up after giveUpFactor baselines has timed out.
+	giveUpFactor = 2
 	// A wait under harmless starts no shedding, however quick calls should be. A
 	// scheduler or collector causes as much, and a real overload soon causes more.
 	harmless = 5 * time.Millisecond
@@ -104,7 +106,7 @@ func (l *Limiter) watch(w watcher, now totals) {
 	} else if c.decision.unsure {
 		enough = unsureStreak
 	}
-	bunch := c.offeredAt-f.idleUntil < c.overdue/2 // calls that came all at once drain by themselves
+	bunch := c.offeredAt-f.idleUntil < scale(c.overdue, 1/overdueFactor) // calls that came all at once drain by themselves
 	if c.streak.last != last && c.streak.length >= enough && !bunch {
 		offered, throughput := now.rates(c.streak.from)
 		l.interrupt(w.alarm(alarm{c.streak.length, float64(f.active()), offered, throughput, cmp.Or(c.typical, c.usual), c.streak.timeouts}))

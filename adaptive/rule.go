@@ -1,19 +1,6 @@
 package adaptive
 
-import (
-	"github.com/weir/weir"
-)
-
-// Why the built-in algorithms move a limit. A [Target] adds "target_breach",
-// "target_near", "target_recovery" and "target_unreachable".
-const (
-	CauseOverdue   weir.Cause = "overdue"   // calls are piling up unfinished
-	CauseOverload  weir.Cause = "overload"  // calls timed out or were pushed back
-	CauseLatency   weir.Cause = "latency"   // latency is above the baseline
-	CauseRoom      weir.Cause = "room"      // latency leaves room for more
-	CauseProbe     weir.Cause = "probe"     // a dip to measure the baseline
-	CauseRecovered weir.Cause = "recovered" // the overload has gone
-)
+import "github.com/weir/weir"
 
 // A Rule is the simplest way to write an [Algorithm]: a pure function from one
 // round to the next limit, and why.

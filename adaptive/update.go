@@ -33,7 +33,7 @@ func (l *Limiter) configure(c Config) error {
 	if err := c.check(); err != nil {
 		return err
 	}
-	cause, controller := causeUpdate, l.control.controller
+	cause, controller := CauseUpdate, l.control.controller
 	if controller == nil {
 		cause = causeStart
 	}
@@ -56,7 +56,7 @@ func (l *Limiter) configure(c Config) error {
 	l.config, l.control.low, l.control.high = c, c.floor(controller), float64(c.most())
 	if fresh {
 		l.control.controller = controller
-		l.control.usual, l.control.overdue, l.control.span = coldOverdue/overdueFactor, coldOverdue, shortestWindow
+		l.control.usual, l.control.overdue, l.control.span = coldOverdue/2, coldOverdue, shortestWindow
 		l.adopt(controller.Update(Window{End: l.now, Limit: l.control.high, patient: c.Queue.Backpressure}), 0)
 		l.openWindow()
 	}

@@ -2,10 +2,6 @@
 // server: by priority, among tenants, to a batch job, and by clients that back off.
 //
 //	go run ./middleware [priorities] [tenants] [batch] [backoff]
-//
-// The benchmarks beside it time the HTTP and gRPC middleware, and failsafe-go's.
-//
-//	go test ./middleware -bench . -cpu 1,2
 package main
 
 import (
@@ -69,8 +65,8 @@ type class struct {
 	calm, loaded  float64
 }
 
-// offer returns how each class fared in the calm and in the overload, and the
-// total goodput in the overload as a percentage of the capacity.
+// offer returns how each class fared in the calm and in two spells of overload, and the
+// total goodput in the first as a percentage of the capacity.
 func offer(s server, classes ...class) (results [][]rig.Result, goodput float64) {
 	full, process := capacity(), s.start()
 	defer process.Stop()
@@ -81,7 +77,8 @@ func offer(s server, classes ...class) (results [][]rig.Result, goodput float64)
 			client := rig.NewHTTPClient(process.Addr, http.Header{c.header: {c.value}})
 			defer client.Close()
 			results[i] = rig.Offer(context.Background(), client.Call, timeout,
-				rig.Phase{Rate: c.calm * full, Length: warmUp}, rig.Phase{Rate: c.loaded * full, Length: overload})
+				rig.Phase{Rate: c.calm * full, Length: warmUp}, rig.Phase{Rate: c.loaded * full, Length: overload},
+				rig.Phase{Rate: c.loaded * full, Length: overload})
 		})
 	}
 	running.Wait()
@@ -97,8 +94,8 @@ func priorities() {
 			class{httplimit.PriorityHeader, "critical", 0.1, 0.6},
 			class{httplimit.PriorityHeader, "normal", 0.4, 2.4})
 		calm, loaded := results[0][0], results[0][1]
-		fmt.Printf("3x load, a fifth critical, %s: %.2f%% of critical calls served, their p99 %.2fx the idle one, goodput %.1f%%\n",
-			s, 100*loaded.Share(rig.Served), float64(loaded.P99())/float64(calm.P99()), goodput)
+		fmt.Printf("3x load, a fifth critical, %s: %.2f%% of critical calls served, their p99 %.2fx the idle one (%.2fx in the next %v), goodput %.1f%%\n",
+			s, 100*loaded.Share(rig.Served), float64(loaded.P99())/float64(calm.P99()), float64(results[0][2].P99())/float64(calm.P99()), overload, goodput)
 	}
 }
 
@@ -164,6 +161,6 @@ func backoff() {
 	caller(wire, url+"/lift")(time.Now().Add(timeout))
 	load.Length = 5 * time.Second
 	recovered := rig.Offer(context.Background(), call, timeout, load, load)
-	fmt.Printf("10x a server's quota: it receives %.2fx what it accepts, %.1f%% of the quota is used, and once that is lifted %.1f%% are served in the first 5 s and %.2f%% in the next\n",
-		ratio, 100*refusing.Goodput()/quota, 100*recovered[0].Share(rig.Served), 100*recovered[1].Share(rig.Served))
+	fmt.Printf("10x a server's quota: it receives %.2fx what it accepts, %.1f%% of the quota is used, and once that is lifted %.1f%% are served in the first 5 s, the last refusal after %.1f s, and %.2f%% in the next\n",
+		ratio, 100*refusing.Goodput()/quota, 100*recovered[0].Share(rig.Served), recovered[0].LastUnserved.Seconds(), 100*recovered[1].Share(rig.Served))
 }
