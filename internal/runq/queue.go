@@ -94,7 +94,7 @@ func (q *queue) judge(now time.Duration, length int, begun float64) (v verdict) 
 		q.computing = float64(lasted) > computeShare*float64(q.cost)*calls
 	}
 	shedding := now < q.shedEnds
-	if shedding && length > 0 {
+	if shedding && (length > shedCrowd || lasted >= standing && q.computing) {
 		q.busyEnds = now + shedMemory
 	}
 	if now < q.busyEnds {
