@@ -139,7 +139,7 @@ func (p *probing) judge(a *auto, w Window) {
 	// A member of a fleet that is down to one call still meets the queue that the rest aim for.
 	higher := risen && (b.slowdown(p.here) > a.aim(w.Limit) || !first && excess > rise/2 && w.Limit > 1)
 	switch {
-	case b.trusted() && risen && p.dearer(b) && (!first || glance):
+	case b.trusted() && risen && p.dearer(b) && !first:
 		b.replace(p.here)
 		a.confirmed = 0
 	case b.trusted() && !lower && !higher:
