@@ -37,6 +37,10 @@ const (
 	// leastRounds of steering come between them, however scarce calls are.
 	leastRounds = 6
 
+	// A probe comes within joltPeriod baselines if the spread of latencies grows
+	// by joltSpread, beyond noise, while their mean stays under joltMean times the usual.
+	joltPeriod, joltSpread, joltMean = 4, 1.2, 1.15
+
 	// The load fits if, over fitsCalls calls and fitsRounds latencies, the share
 	// refused is under strayRefusals over the limit. Load just above capacity has
 	// shorter lulls. A backend with few workers refuses up to chanceRefusals at 80%
@@ -57,6 +61,7 @@ type steering struct {
 	recent estimate
 	best   float64 // follows the limit up, but not down
 	roomy  int     // windows in a row with no queue
+	deep   bool    // the next probe must be, as the queue may be far longer than it seems
 
 	// Since the load was last compared with the limit:
 	offered, refused int
@@ -86,6 +91,9 @@ func (s *steering) judge(a *auto, w Window) {
 		return
 	}
 	b, e := &a.baseline, estimateOf(w)
+	if s.jolted(e) {
+		s.deep, a.confirmed, a.wakeAt = true, 0, boundary(w.End, joltPeriod*b.latency())
+	}
 	if s.recent = s.recent.weighing(max(e.n, b.samplesFor(finestError))).extended(e); s.recent != e {
 		b.noteSteady(w)
 	}
@@ -117,6 +125,13 @@ func (s *steering) judge(a *auto, w Window) {
 		limit = max(limit, min(w.Limit, squeezed*s.best)) // until the routine probe
 	}
 	a.limit, a.cause = max(limit, leastLimit), cause
+}
+
+// jolted reports whether some of e's calls were far quicker than usual. That is
+// the only trace that a shorter path leaves, as the queue at once takes up the slack.
+func (s *steering) jolted(e estimate) bool {
+	usual := math.Sqrt(s.recent.variance) * (joltSpread + 2*sigmas/math.Sqrt(e.n))
+	return math.Sqrt(e.variance) > usual+tolerance && e.mean < joltMean*s.recent.mean
 }
 
 // next returns the limit for the round after w, whose latency was e.
@@ -198,7 +213,10 @@ func (s *steering) schedule(a *auto, w Window) {
 
 // depth is the share of the limit that a routine probe keeps.
 func (s *steering) depth(a *auto) float64 {
-	if a.confirmed < 2 {
+	switch {
+	case s.deep:
+		return step * step
+	case a.confirmed < 2:
 		return step
 	}
 	return a.dip(max(a.aim(a.limit), a.baseline.slowdown(s.recent)))
