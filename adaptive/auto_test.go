@@ -53,6 +53,16 @@ func TestAutoShedsNothingWhenCallsBecomeDearerAndStillFit(t *testing.T) {
 	assert.Less(t, share(r.Rejected, r.Offered), 0.002)
 }
 
+func TestAutoSeesAPathGetShorterUnderOverload(t *testing.T) {
+	far := usual
+	far.Network = 30 * ms
+	var loss float64
+	for _, at := range []time.Duration{8, 9, 10, 11, 12} { // anywhere between routine probes
+		loss += play(t, adaptive.Config{}, story(phase(2*time.Second, 1000, far), phase(at*time.Second, 4000, far), phase(10*time.Second, 4000, usual))).Loss / 5
+	}
+	assert.Less(t, loss, 0.06)
+}
+
 func TestAutoHoldsLoadJustAboveCapacity(t *testing.T) {
 	b := pool(40, 100*ms, 0.4)
 	r := play(t, adaptive.Config{}, story(phase(20*time.Second, 200, b), phase(5*time.Minute, 420, b)))

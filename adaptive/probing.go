@@ -27,10 +27,8 @@ const (
 	fewAbandoned = 100
 	// Far below what kept the backend full, there can be no queue.
 	farBelow = 0.3
-	// A change in the mix of calls is believed once so many have raised the mean by this factor.
-	mixSamples, dearerMix = 16, 1.3
-	// fewCalls in flight is what the small members of a fleet have.
-	fewCalls = 2.5
+	// A change in the mix of calls is believed once it has raised the mean by this factor.
+	dearerMix = 1.3
 	// routineMemory is how many routine probes the baseline averages over.
 	routineMemory = 8
 	// mostJump bounds the limit after a probe, as a multiple of the probe's. The
@@ -119,27 +117,37 @@ func (p *probing) judge(a *auto, w Window) {
 	}
 	b, first := &a.baseline, p.above.n == 0
 	p.here = p.here.extended(estimateOf(w))
-	rise := math.Ln2
-	if !first && b.trusted() {
-		rise = math.Abs(p.above.log - b.log)
-	}
-	glance := first && p.kind == routine                               // it only joins an average, so it need not be precise
-	haunted := w.abandoned > w.Served/fewAbandoned && w.Limit > a.safe // by work that callers have left
-	if up, ok := p.higherStep(a, w.Limit); ok && !haunted && (first || p.above.agrees(p.here) && !p.deepEnough(w.Limit)) {
+	up, worthTrying := p.higherStep(b, w.Limit)
+	switch {
+	case worthTrying && !haunted(a, w) && (first || p.above.agrees(p.here) && !p.deepEnough(w.Limit)):
 		p.above, p.rose = p.above.merged(p.here), true
 		p.stepTo(a, up, CauseProbe)
-		return
+	case first && p.kind == routine, // it only joins an average, so it need not be precise
+		b.error(p.here.n) <= max(min(p.rise(b), math.Ln2)/resolution, finestError):
+		p.explain(a, w)
 	}
-	if !glance && b.error(p.here.n) > max(min(rise, math.Ln2)/resolution, finestError) {
-		return
-	}
+}
 
+// haunted reports whether work that callers have abandoned may be hiding a queue.
+func haunted(a *auto, w Window) bool { return w.abandoned > w.Served/fewAbandoned && w.Limit > a.safe }
+
+// rise is the change in log latency that is to be explained.
+func (p *probing) rise(b *baseline) float64 {
+	if p.above.n == 0 || !b.trusted() {
+		return math.Ln2
+	}
+	return math.Abs(p.above.log - b.log)
+}
+
+// explain ends the probe if this step accounts for the latency, or else takes another.
+func (p *probing) explain(a *auto, w Window) {
+	b, first := &a.baseline, p.above.n == 0
 	before, excess := b.mean, p.here.log-b.log
 	lower, risen := b.slowerThan(p.here), excess > sigmas*b.noise(p.here)
 	// A member of a fleet that is down to one call still meets the queue that the rest aim for.
-	higher := risen && (b.slowdown(p.here) > a.aim(w.Limit) || !first && excess > rise/2 && w.Limit > 1)
+	higher := risen && (b.slowdown(p.here) > a.aim(w.Limit) || !first && excess > p.rise(b)/2 && w.Limit > 1)
 	switch {
-	case b.trusted() && risen && p.dearer(b) && !first:
+	case b.trusted() && risen && !first && p.here.mean > dearerMix*b.mean && b.remixed(p.here):
 		b.replace(p.here)
 		a.confirmed = 0
 	case b.trusted() && !lower && !higher:
@@ -153,10 +161,9 @@ func (p *probing) judge(a *auto, w Window) {
 		p.throughput = w.throughput()
 		p.stepTo(a, step*p.above.inFlight, CauseProbe)
 		return
-	case !p.above.agrees(p.here), haunted:
-		// If calls have become far slower, a higher step is just as empty, and quicker to measure.
+	case !p.above.agrees(p.here), haunted(a, w):
 		p.above = p.here
-		p.stepTo(a, max(step*min(w.Limit, w.InFlight), p.full()*farBelow*farBelow), CauseProbe)
+		p.stepTo(a, step*min(w.Limit, w.InFlight), CauseProbe)
 		return
 	case !p.provenFlat(b, w.Limit):
 		if !p.deepEnough(w.Limit) && p.above.inFlight < math.E*p.here.inFlight {
@@ -178,17 +185,11 @@ func (p *probing) judge(a *auto, w Window) {
 
 // higherStep returns a step to try next if the first cut was far too deep, because
 // calls have become much slower. Latency is then just as flat above as below, and
-// fewer calls are lost in finding that out. It is flat for the small members of a
-// fleet whatever they do, and their steps up would hold up the queue.
-func (p *probing) higherStep(a *auto, limit float64) (float64, bool) {
-	b, up := &a.baseline, min(2*farBelow*p.full(), safeJump*limit)
-	return up, p.kind == pileUp && !p.rose && b.trusted() && up > 2*limit && a.safe > fewCalls &&
+// fewer calls are lost in finding that out.
+func (p *probing) higherStep(b *baseline, limit float64) (float64, bool) {
+	up := min(2*farBelow*p.full(), safeJump*limit)
+	return up, p.kind == pileUp && !p.rose && b.trusted() && up > 2*limit &&
 		b.error(p.here.n) < math.Log(up/limit)/resolution && p.here.suddenlyAbove(b.estimate)
-}
-
-// dearer reports whether this step shows that a new mix of calls has raised the baseline.
-func (p *probing) dearer(b *baseline) bool {
-	return p.here.n >= mixSamples && p.here.mean > dearerMix*b.mean && b.remixed(p.here)
 }
 
 // drain follows the throughput of a pile-up, which shows what the backend can do.
