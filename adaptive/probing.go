@@ -57,9 +57,9 @@ type probing struct {
 	// throughput is what the backend managed while it was full.
 	throughput float64
 	// resume is the limit to go back to after a routine probe, which may raise
-	// the baseline only if mayRaise.
-	resume   float64
-	mayRaise bool
+	// the baseline only if mayRaise, and passes on steering's peak if it does not.
+	resume, peak float64
+	mayRaise     bool
 	// blind means that timeouts have hidden what the backend can do.
 	blind bool
 	// rose means that a step up has been tried.
@@ -143,11 +143,11 @@ func (p *probing) rise(b *baseline) float64 {
 func (p *probing) explain(a *auto, w Window) {
 	b, first := &a.baseline, p.above.n == 0
 	before, excess := b.mean, p.here.log-b.log
-	lower, risen := b.slowerThan(p.here), excess > sigmas*b.noise(p.here)
+	lower := b.slowerThan(p.here)
 	// A member of a fleet that is down to one call still meets the queue that the rest aim for.
-	higher := risen && (b.slowdown(p.here) > a.aim(w.Limit) || !first && excess > p.rise(b)/2 && w.Limit > 1)
+	higher := p.risen(b) && (b.slowdown(p.here) > a.aim(w.Limit) || !first && excess > p.rise(b)/2 && w.Limit > 1)
 	switch {
-	case b.trusted() && risen && !first && p.here.mean > dearerMix*b.mean && b.remixed(p.here):
+	case p.dearer(b):
 		b.replace(p.here)
 		a.confirmed = 0
 	case b.trusted() && !lower && !higher:
@@ -181,6 +181,16 @@ func (p *probing) explain(a *auto, w Window) {
 		}
 	}
 	p.finish(a, w, b.mean/before)
+}
+
+// risen reports whether latency at this step is above the baseline, beyond noise.
+func (p *probing) risen(b *baseline) bool { return p.here.log-b.log > sigmas*b.noise(p.here) }
+
+// dearer reports whether this step shows that a new mix of calls has raised the
+// baseline. The one step of a routine probe must leave no doubt, as there are many.
+func (p *probing) dearer(b *baseline) bool {
+	plain := p.kind == routine && (p.here.log-b.log)-(p.here.quick-b.quick) > suddenSigmas*b.noise(p.here)
+	return b.trusted() && p.risen(b) && p.here.mean > dearerMix*b.mean && b.remixed(p.here) && (p.above.n > 0 || plain)
 }
 
 // higherStep returns a step to try next if the first cut was far too deep, because
@@ -248,9 +258,12 @@ func (p *probing) finish(a *auto, w Window, change float64) {
 		full := p.throughput * a.baseline.latency().Seconds()
 		limit = clamp(full*a.aim(full), w.Limit, mostJump*w.Limit*max(change, 1))
 	}
-	if p.blind { // only half, so that if timeouts come back the next try is lower
+	switch {
+	case p.blind: // only half, so that if timeouts come back the next try is lower
 		a.steer(max(limit, a.safe/2)).roomy = len(boosts)
-	} else {
+	case p.risen(&a.baseline):
+		a.steer(limit).peak = p.peak
+	default:
 		a.steer(limit)
 	}
 }

@@ -26,7 +26,7 @@ const (
 	// best and latency is still high. Unless it is also clearly above the aim,
 	// that may be a fleet's queue, and only a routine probe can tell.
 	squeezed, clearly = 0.7, 0.3
-	// Once the limit has sagged to this share of its best, and half a call more,
+	// Once the limit has sagged to this share of its peak, and half a call more,
 	// that probe may raise the baseline.
 	sagged = 0.85
 
@@ -60,6 +60,7 @@ var boosts = [...]float64{1, 1, 1.25, 1.5, 1.75}
 type steering struct {
 	recent estimate
 	best   float64 // follows the limit up, but not down
+	peak   float64 // the best before any probes that found latency above the baseline
 	roomy  int     // windows in a row with no queue
 	deep   bool    // the next probe must be, as the queue may be far longer than it seems
 
@@ -223,6 +224,7 @@ func (s *steering) depth(a *auto) float64 {
 }
 
 func (s *steering) wake(a *auto) {
-	p := &probing{kind: routine, resume: a.limit, mayRaise: a.limit < sagged*s.best-0.5 && a.confirmed >= 2}
+	peak := max(s.peak, s.best)
+	p := &probing{kind: routine, resume: a.limit, peak: peak, mayRaise: a.limit < sagged*peak-0.5 && a.confirmed >= 2}
 	a.enter(p, max(min(a.limit, 1.2*s.recent.inFlight)*s.depth(a), leastLimit), CauseProbe)
 }
