@@ -95,6 +95,7 @@ type Decision struct {
 	samples int           // the size to aim for in the next cohort
 	skew    float64       // Baseline over the typical latency
 	wakeAt  time.Duration // see watcher
+	calm    float64       // a number in flight that lately met no queue
 	unsure  bool          // Baseline may be far off
 }
 

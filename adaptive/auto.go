@@ -9,7 +9,7 @@ import (
 
 // Auto is the default algorithm. It has no settings.
 //
-// It admits everything while it learns the baseline. When a queue stands, it
+// It admits all that the cores can take while it learns the baseline. When a queue stands, it
 // cuts until latency is explained, and then holds latency a little above the
 // baseline, where the backend is full and few calls wait:
 //
@@ -94,7 +94,7 @@ func (a *auto) rest(now time.Duration, patient bool) Decision {
 func (a *auto) decision() Decision {
 	return Decision{
 		Limit: a.limit, Cause: a.cause, Baseline: a.baseline.latency(), Capacity: a.capacity,
-		samples: a.baseline.samplesWanted(), skew: a.baseline.skew(), wakeAt: a.wakeAt, unsure: !a.baseline.trusted(),
+		samples: a.baseline.samplesWanted(), skew: a.baseline.skew(), calm: a.safe, wakeAt: a.wakeAt, unsure: !a.baseline.trusted(),
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 // Why the built-in algorithms move a limit.
 const (
 	CauseOverdue   weir.Cause = "overdue"   // calls are piling up unfinished
+	CauseSwamped   weir.Cause = "swamped"   // calls are piling up for the cores
 	CauseOverload  weir.Cause = "overload"  // calls timed out or were pushed back
 	CauseLatency   weir.Cause = "latency"   // latency is above the baseline
 	CauseRoom      weir.Cause = "room"      // latency leaves room for more

@@ -5,7 +5,7 @@
 // cohorts, and hands each cohort's measurements, a [Window], to a [Controller],
 // which returns the next limit. The baseline is the latency of calls that meet
 // no queue. [Auto], the default algorithm, admits everything until latency
-// stands well above the baseline.
+// stands well above the baseline, or a server's cores are swamped.
 //
 // When there is not room for all, the limiter sheds the lowest priorities and
 // the heaviest tenants first, or lets calls wait in a [Queue].
@@ -13,7 +13,6 @@ package adaptive
 
 import (
 	"context"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,9 +29,6 @@ const (
 	// when those that do are less than floodGap apart.
 	maxStride = 64
 	floodGap  = 100 * time.Microsecond
-	// swampedRoom calls for each core keep swamped cores busy. It bounds a pile-up
-	// in the moments before the controller has the evidence to cut.
-	swampedRoom = 8
 )
 
 var errAtLimit = weir.Reject(weir.AtLimit, 0)
@@ -47,21 +43,23 @@ type Limiter struct {
 	shut atomic.Uint64
 	_    [40]byte // keeps what is mostly read off the cache line of what is written
 
-	mu        sync.Mutex
-	now       time.Duration // the latest clock reading seen under mu
-	due       time.Duration // nothing but a call's end needs attention before this
-	room      int           // the limit as a whole number, for now
-	backlog   int           // what is left of the calls in flight at the last cut
-	flight    flight
-	completed [weir.NumOutcomes]uint64
-	cohort    cohort
-	shares    *shares          // nil unless recent calls named a tenant or priority
-	governor  *target.Governor // nil without a Target
-	latencies latency.Window
-	queue     queue
-	control   control
-	gauges    gauges
-	config    Config
+	mu          sync.Mutex
+	now         time.Duration // the latest clock reading seen under mu
+	due         time.Duration // nothing but a call's end needs attention before this
+	room        int           // the limit as a whole number, for now
+	backlog     int           // what is left of the calls in flight at the last cut
+	cpu         weir.CPU      // as the last call found it
+	swampedRoom int           // zero unless the cores are swamped
+	flight      flight
+	completed   [weir.NumOutcomes]uint64
+	cohort      cohort
+	shares      *shares          // nil unless recent calls named a tenant or priority
+	governor    *target.Governor // nil without a Target
+	latencies   latency.Window
+	queue       queue
+	control     control
+	gauges      gauges
+	config      Config
 
 	rejections tally.Rejections
 }
@@ -94,12 +92,12 @@ func (l *Limiter) Acquire(ctx context.Context, r weir.Request) (weir.Permit, err
 	now := l.clock.Now()
 	l.mu.Lock()
 	l.advance(now)
-	room := l.room
-	if r.CPU != weir.CPUFree {
-		room = l.roomUnder(r.CPU)
+	if r.CPU != l.cpu {
+		l.noteCPU(r.CPU)
 	}
+	room := l.usable()
 	if l.shares != nil || !ordinary(&r) {
-		room = l.roomFor(&r, room)
+		room = l.roomFor(&r)
 	}
 	if l.flight.active() < room {
 		permit := l.admit(ctx, &r)
@@ -116,21 +114,13 @@ func (l *Limiter) Acquire(ctx context.Context, r weir.Request) (weir.Permit, err
 
 func ordinary(r *weir.Request) bool { return r.Priority == weir.Normal && r.Tenant == "" }
 
-// roomUnder notes that the cores are short, and returns the room that this leaves.
-func (l *Limiter) roomUnder(cpu weir.CPU) int {
-	l.cohort.busy = true
-	if _, ok := l.control.controller.(*auto); ok && cpu == weir.CPUSwamped {
-		return min(l.room, max(swampedRoom*runtime.GOMAXPROCS(0), l.config.MinLimit))
-	}
-	return l.room
-}
-
 func (l *Limiter) admit(ctx context.Context, r *weir.Request) weir.Permit {
 	s := l.flight.add(l, l.now)
 	s.ctx, s.served, s.refused = ctx, l.completed[weir.Success], l.gauges.refused
 	if l.cohort.filling {
 		s.inFlight = l.flight.active()
 		l.cohort.join(s)
+		l.cohort.busy = l.cohort.busy || r.CPU != weir.CPUFree
 	}
 	if l.shares != nil {
 		l.shares.admitted(r, l.config.TenantWeights)

@@ -202,10 +202,47 @@ func TestSwampedCoresBoundAPileUp(t *testing.T) {
 		first.Done(weir.Success)
 		assert.Equal(t, 16, admitted(l, swamped))
 		assert.Equal(t, 50, admitted(l, weir.Request{CPU: weir.CPUBusy}), "the queue has gone")
-		assert.Positive(t, admitted(l, weir.Request{CPU: weir.CPUSwamped, Priority: weir.Critical}))
+		assert.Equal(t, 16, admitted(l, weir.Request{CPU: weir.CPUSwamped, Priority: weir.Critical}), "the headroom")
 		assert.Zero(t, admitted(l, swamped))
+		assert.Equal(t, adaptive.CauseSwamped, l.Stats().Cause)
 
 		assert.Equal(t, 30, admitted(newLimiter(t, adaptive.Config{MinLimit: 30}), swamped))
 		assert.Equal(t, 40, admitted(newLimiter(t, adaptive.Config{Algorithm: adaptive.Fixed(40)}), swamped))
+	})
+}
+
+func TestSwampedCoresLeaveRoomForCallsThatWaitElsewhere(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, adaptive.Config{})
+		for i := range 500 { // fifty are in flight
+			cpu := weir.CPUFree
+			if i > 400 {
+				cpu = weir.CPUSwamped
+			}
+			permit, err := l.Acquire(t.Context(), weir.Request{CPU: cpu})
+			require.NoError(t, err)
+			time.AfterFunc(50*ms, func() { permit.Done(weir.Success) })
+			time.Sleep(ms)
+		}
+		time.Sleep(time.Second)
+	})
+}
+
+func TestSwampedCoresHoldBackWaitingCalls(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, adaptive.Config{Queue: adaptive.Queue{MaxWait: time.Second}})
+		permits := make(chan weir.Permit, 100)
+		for range cap(permits) {
+			go func() {
+				if permit, err := l.Acquire(t.Context(), weir.Request{CPU: weir.CPUSwamped}); err == nil {
+					permits <- permit
+				}
+			}()
+		}
+		synctest.Wait()
+		(<-permits).Done(weir.Success)
+		assert.Equal(t, 8, l.Stats().InFlight)
 	})
 }

@@ -109,7 +109,10 @@ func (l *Limiter) watch(w watcher, now totals) {
 	bunch := c.offeredAt-f.idleUntil < scale(c.overdue, 1/overdueFactor) // calls that came all at once drain by themselves
 	if c.streak.last != last && c.streak.length >= enough && !bunch {
 		offered, throughput := now.rates(c.streak.from)
-		l.interrupt(w.alarm(alarm{c.streak.length, float64(f.active()), offered, throughput, cmp.Or(c.typical, c.usual), c.streak.timeouts}))
+		l.interrupt(w.alarm(alarm{
+			streak: c.streak.length, timeouts: c.streak.timeouts, inFlight: float64(f.active()),
+			offered: offered, throughput: throughput, guess: cmp.Or(c.typical, c.usual),
+		}))
 	}
 }
 

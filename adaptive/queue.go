@@ -217,7 +217,7 @@ func (l *Limiter) dismiss(w *waiter, reason weir.Reason) {
 func (l *Limiter) grant() {
 	for l.queue.len > 0 {
 		w := l.queue.next(l.standing())
-		if l.flight.active() >= l.roomOf(&w.request, l.room) {
+		if l.flight.active() >= l.roomOf(&w.request) {
 			return
 		}
 		if w.ctx.Err() != nil {

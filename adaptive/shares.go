@@ -110,9 +110,8 @@ func (s *shares) favour(r *weir.Request, weights map[string]float64) float64 {
 	return favour
 }
 
-// roomFor notes r's arrival, and returns the number in flight below which it is admitted,
-// given that for a call with no favour.
-func (l *Limiter) roomFor(r *weir.Request, least int) int {
+// roomFor notes r's arrival, and returns the number in flight below which it is admitted.
+func (l *Limiter) roomFor(r *weir.Request) int {
 	if l.shares == nil {
 		l.shares = &shares{seed: maphash.MakeSeed(), usage: map[uint64]usage{}}
 		l.shut.Store(0)
@@ -126,25 +125,25 @@ func (l *Limiter) roomFor(r *weir.Request, least int) int {
 	if l.flight.count == 0 {
 		s.refusedAt = 0
 	}
-	if !s.contended() && l.flight.active() < least {
-		return least // favour could only add to it
+	if room := l.usable(); !s.contended() && l.flight.active() < room {
+		return room // favour could only add to it
 	}
-	room := l.roomOf(r, least)
+	room := l.roomOf(r)
 	if l.flight.active() >= room {
 		s.refusedAt = s.count + 1
 	}
 	return room
 }
 
-func (l *Limiter) roomOf(r *weir.Request, least int) int {
-	s := l.shares
+func (l *Limiter) roomOf(r *weir.Request) int {
+	s, room := l.shares, l.usable()
 	if s == nil {
-		return least
+		return room
 	}
 	// While a cut takes effect, the headroom is above the calls that it left in flight.
 	l.backlog = min(l.backlog, l.flight.active())
 	most := int(l.control.high) - l.flight.stuck
-	low, high := least, min(max(l.room, l.backlog)+max(l.room, leastHeadroom), most)
+	low, high := room, min(max(room, l.backlog)+max(room, leastHeadroom), most)
 	favour := s.favour(r, l.config.TenantWeights)
 	if favour > 0.5 {
 		s.favouredAt = s.count + 1

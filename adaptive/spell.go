@@ -52,7 +52,7 @@ type spell struct {
 	windows, calls int
 	throughput     float64
 
-	// Latency at the start and lately, until it has moved.
+	// Latency at the start and lately.
 	early, late estimate
 	moved       bool
 }
@@ -75,7 +75,8 @@ func (s *spell) add(w Window, c *calm, b *baseline) verdict {
 		return undecided
 	}
 
-	s.moved = s.moved || !s.keptUp(w, c.rate.value, sameLoad+noise) || s.crept(c, b) || !s.stayed(estimateOf(w), b)
+	s.follow(estimateOf(w), b)
+	s.moved = s.moved || !s.keptUp(w, c.rate.value, sameLoad+noise) || s.crept(c, b) || s.wandered()
 	small := b.coupling.strength() * math.Pow(min(1, fewWorkers/(s.throughput*b.latency().Seconds())), 2)
 	switch {
 	case s.moved && float64(s.calls) > standingCalls+coupledStandingCalls*small:
@@ -99,12 +100,16 @@ func (s *spell) crept(c *calm, b *baseline) bool {
 	return !b.remixed(s.latency) && !(c.before.log-b.log < creep*(s.latency.log-b.log)+b.noise(c.before))
 }
 
-// stayed takes in e, and reports whether latency is where it was at the start.
-func (s *spell) stayed(e estimate, b *baseline) bool {
+// follow adds e to the early latency until that is known well enough, and then to the late.
+func (s *spell) follow(e estimate, b *baseline) {
 	if s.early.n == 0 || math.Sqrt(s.early.variance/s.early.n) > max(s.early.log-b.log, math.Log(standing))/levelResolution {
 		s.early = s.early.merged(e)
-		return true
+	} else {
+		s.late = s.late.weighing(s.early.n).merged(e)
 	}
-	s.late = s.late.weighing(s.early.n).merged(e)
-	return !s.late.suddenlyAbove(s.early) && !s.early.suddenlyAbove(s.late)
+}
+
+// wandered reports whether latency has left where it was at the start.
+func (s *spell) wandered() bool {
+	return s.late.n > 0 && (s.late.suddenlyAbove(s.early) || s.early.suddenlyAbove(s.late))
 }

@@ -179,7 +179,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		httplimit.Refuse(w, r, err)
 		return
 	}
-	p.runQueue.Begin() // never ended: forwarding waits for the upstream, and need not yield
+	p.runQueue.Pass()
 	c := call{proxy: p, settings: s, writer: w, client: client, request: request, permit: permit, upload: body}
 	c.forward(r)
 }

@@ -16,52 +16,58 @@ const (
 	// a calm server each time the queue got short, and lift its limit.
 	shedCrowd  = 3
 	shedMemory = 200 * time.Millisecond
-	// A crowd is more than calls that came all at once if the queue has lasted for standing.
-	standing = 10 * time.Millisecond
-	// Handlers are computing if each then takes a core for this share of its time.
-	// A crowd of those that mostly wait passes quickly, and is never swamping.
+
+	// timeSlice is how long the scheduler lets a goroutine run, and how often a
+	// busy one looks for new calls.
+	timeSlice = 10 * time.Millisecond
+	// Handlers are computing if, while calls wait, each takes a core for this share
+	// of its time. A crowd of those that mostly wait passes quickly.
 	computeShare = 0.25
 
 	// A stall is a time in which calls were waiting and none started or ended:
-	// another goroutine, the collector or the host had the core. It is from half a
-	// time slice, and counts up to maxStall. Shedding does not help with that, so for
-	// stallMemory times its length the queue may hold as much more work.
-	minStall    = 5 * time.Millisecond
-	maxStall    = 50 * time.Millisecond
-	stallMemory = 3
+	// another goroutine, the collector or the host had the core. It counts from
+	// minStall up to maxStall. Shedding does not help with that, so for stallMemory
+	// times its length the queue may hold as much more work.
+	minStall, maxStall = timeSlice / 2, 5 * timeSlice
+	stallMemory        = 3
 
 	// Handlers quicker than cheap are left alone. Reading a call and refusing it
 	// costs about as much as serving it, so shedding would only lower goodput.
 	cheap = 150 * time.Microsecond
-	// Those slower than preempted lose their core to the calls behind them, which
-	// then reach the gate unaided.
-	preempted = 20 * time.Millisecond
 	// Their time is a geometric mean, which one preempted call hardly moves, over
 	// about costMemory calls. It is trusted after firstCalls, and those give a limiter
 	// that starts under overload a baseline with no queue in it.
 	costMemory, firstCalls = 32, 16
 )
 
-// A verdict is what to do about the run queue.
-type verdict struct {
+// advice is what to do about the run queue.
+type advice struct {
 	cpu   weir.CPU
 	yield bool
 }
 
-// A queue judges the run queue. It has no lock or clock.
+// A queue judges the run queue. It has no lock or clock. Lengths and counts of
+// calls are for each core.
 type queue struct {
-	stall, stallEnds time.Duration
-	// Until these, the gate counts as shedding, and the cores as busy and as swamped.
-	shedEnds, busyEnds, swampEnds time.Duration
-	judgedAt                      time.Duration
+	judgedAt time.Duration
+	cost     time.Duration
+	timed    int // the calls in cost
 
-	// When the queue last was empty, or may have been unseen, and the calls begun by then.
-	emptyAt   time.Duration
-	begunThen float64
+	stall     time.Duration
+	stretch   stretch
 	computing bool
 
-	cost  time.Duration
-	timed int // the calls in cost
+	// Until these times, each state holds.
+	stalled, shedding, busy, growing, swamped time.Duration
+}
+
+// A stretch is a time in which the queue has not been empty.
+type stretch struct {
+	since time.Duration
+	begun float64 // calls before it
+	// bunch is the longest that the queue was at first. Calls that come all at
+	// once never make it longer than that.
+	bunch int
 }
 
 // took notes how long a handler ran.
@@ -72,45 +78,68 @@ func (q *queue) took(d time.Duration) {
 }
 
 // refused notes that the gate has lately refused a call.
-func (q *queue) refused(now time.Duration) { q.shedEnds = now + shedMemory }
+func (q *queue) refused(now time.Duration) { q.shedding = now + shedMemory }
 
-// judge takes in the length of the queue and the calls begun so far, both for each
-// core. It is told them as calls start and end.
-func (q *queue) judge(now time.Duration, length int, begun float64) (v verdict) {
+// judge takes in the length of the queue and the calls begun so far, as seen when
+// a call starts or ends.
+func (q *queue) judge(now time.Duration, length int, begun float64) (a advice) {
 	gap := now - q.judgedAt
 	q.judgedAt = now
-	if now >= q.stallEnds {
+	q.noteStall(now, gap, length)
+	lasting := q.extend(now, gap, length, begun)
+
+	shedding := now < q.shedding
+	if shedding && (length > shedCrowd || lasting && q.computing) {
+		q.busy = now + shedMemory
+	}
+	if now < q.busy {
+		a.cpu = weir.CPUBusy
+	}
+	if q.timed < firstCalls || q.cost <= cheap {
+		return a
+	}
+
+	excess := length - int(q.stall/q.cost)
+	if excess > crowd && q.computing && lasting && length > q.stretch.bunch {
+		q.growing = now + shedMemory
+	}
+	if excess > crowd && now < q.growing {
+		q.swamped = now + min(q.cost, maxStall) // refusals shorten the queue, but not the work in it
+	}
+	if now < q.swamped {
+		a.cpu = weir.CPUSwamped
+	}
+	// A handler that is preempted lets the calls behind it reach the gate unaided.
+	preempted := q.computing && q.cost >= 2*timeSlice
+	a.yield = !preempted && (excess > crowd || shedding && excess > shedCrowd)
+	return a
+}
+
+func (q *queue) noteStall(now, gap time.Duration, length int) {
+	if now >= q.stalled {
 		q.stall = 0
 	}
 	if gap >= minStall && length > 1 {
 		gap = min(gap, maxStall)
-		q.stall, q.stallEnds = max(q.stall, gap), max(q.stallEnds, now+stallMemory*gap)
+		q.stall, q.stalled = max(q.stall, gap), max(q.stalled, now+stallMemory*gap)
 	}
-	if length == 0 || gap > min(2*q.cost, maxStall) {
-		q.emptyAt, q.begunThen = now, begun
+}
+
+// extend follows the stretch, and reports whether it has lasted for longer than a
+// bunch of calls takes to be seen.
+func (q *queue) extend(now, gap time.Duration, length int, begun float64) bool {
+	// In a gap that is longer than a few handlers take, it may have emptied unseen.
+	few := min(3*q.cost, maxStall)
+	if length == 0 || gap > few {
+		q.stretch = stretch{since: now, begun: begun}
 	}
-	lasted := now - q.emptyAt
-	if calls := begun - q.begunThen; lasted >= standing && calls > shedCrowd {
+	lasted := now - q.stretch.since
+	if lasted < max(timeSlice, few) {
+		q.stretch.bunch = max(q.stretch.bunch, length)
+		return false
+	}
+	if calls := begun - q.stretch.begun; calls > shedCrowd {
 		q.computing = float64(lasted) > computeShare*float64(q.cost)*calls
 	}
-	shedding := now < q.shedEnds
-	if shedding && (length > shedCrowd || lasted >= standing && q.computing) {
-		q.busyEnds = now + shedMemory
-	}
-	if now < q.busyEnds {
-		v.cpu = weir.CPUBusy
-	}
-	if q.timed < firstCalls || q.cost <= cheap {
-		return v
-	}
-
-	excess := length - int(q.stall/q.cost)
-	if excess > crowd && q.computing && (shedding || lasted >= standing) {
-		q.swampEnds = now + min(q.cost, maxStall) // refusals shorten the queue, but not the work in it
-	}
-	if now < q.swampEnds {
-		v.cpu = weir.CPUSwamped
-	}
-	v.yield = q.cost < preempted && (excess > crowd || shedding && excess > shedCrowd)
-	return v
+	return true
 }

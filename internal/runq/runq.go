@@ -68,6 +68,13 @@ func (w *Watch) Begin() Turn {
 	return turn
 }
 
+// Pass stands in for Begin and End around work that only waits for others, as
+// forwarding does. The cores can then be busy, but not swamped.
+func (w *Watch) Pass() {
+	w.begun.Add(1)
+	w.look(time.Since(w.Epoch))
+}
+
 // look judges the queue, and reports true, unless that has just been done.
 func (w *Watch) look(now time.Duration) bool {
 	if (now-time.Duration(w.lookedAt.Load())).Abs() < lookEvery || !w.mu.TryLock() {
@@ -80,9 +87,9 @@ func (w *Watch) look(now time.Duration) bool {
 	metrics.Read(w.samples[:])
 	w.lookedAt.Store(int64(now))
 	runnable, cores := w.samples[0].Value.Uint64(), w.samples[1].Value.Uint64()
-	v := w.queue.judge(now, int(runnable/cores), float64(w.begun.Load())/float64(cores))
-	w.cpu.Store(uint32(v.cpu))
-	w.yield.Store(v.yield)
+	a := w.queue.judge(now, int(runnable/cores), float64(w.begun.Load())/float64(cores))
+	w.cpu.Store(uint32(a.cpu))
+	w.yield.Store(a.yield)
 	return true
 }
 

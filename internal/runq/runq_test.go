@@ -14,23 +14,24 @@ import (
 
 const ms = time.Millisecond
 
-func TestVerdicts(t *testing.T) {
+func TestAdvice(t *testing.T) {
 	var (
-		calm    = verdict{}
-		crowded = verdict{yield: true}
-		swamped = verdict{weir.CPUSwamped, true}
+		calm    = advice{}
+		crowded = advice{yield: true}
+		swamped = advice{weir.CPUSwamped, true}
 	)
 	type look struct {
 		gap    time.Duration
 		length int
-		want   verdict
+		want   advice
 	}
 	for name, looks := range map[string][]look{
 		"a queue that grows":      {{2 * ms, 5, calm}, {4 * ms, 12, calm}, {4 * ms, 13, swamped}, {4 * ms, 4, calm}},
 		"a bunch":                 {{2 * ms, 0, calm}, {ms, 40, crowded}, {4 * ms, 38, crowded}},
-		"a bunch that stands":     {{2 * ms, 0, calm}, {4 * ms, 40, crowded}, {4 * ms, 40, crowded}, {4 * ms, 40, swamped}},
+		"a bunch that drains":     {{2 * ms, 0, calm}, {4 * ms, 40, crowded}, {4 * ms, 39, crowded}, {4 * ms, 38, crowded}},
+		"a bunch that grows":      {{2 * ms, 0, calm}, {4 * ms, 40, crowded}, {4 * ms, 40, crowded}, {4 * ms, 45, swamped}},
 		"a stall's backlog":       {{20 * ms, 20, calm}, {ms, 22, calm}, {ms, 23, crowded}},
-		"a stall is forgotten":    {{6 * ms, 15, calm}, {4 * ms, 15, calm}, {4 * ms, 15, calm}, {4 * ms, 15, calm}, {4 * ms, 15, calm}, {4 * ms, 15, swamped}},
+		"a stall is forgotten":    {{6 * ms, 15, calm}, {4 * ms, 15, calm}, {4 * ms, 15, calm}, {4 * ms, 15, calm}, {4 * ms, 15, calm}, {4 * ms, 15, crowded}},
 		"a lull is no stall":      {{20 * ms, 0, calm}, {ms, 13, crowded}},
 		"a flood after long rest": {{time.Hour, 1000, crowded}},
 	} {
@@ -45,14 +46,20 @@ func TestVerdicts(t *testing.T) {
 func TestShortQueueStaysInViewWhileShedding(t *testing.T) {
 	q := queue{cost: ms, timed: costMemory}
 	q.refused(0)
-	assert.Equal(t, verdict{}, q.judge(ms, 0, 0), "the refusal was not for want of cores")
-	assert.Equal(t, verdict{weir.CPUBusy, true}, q.judge(2*ms, 5, 0))
-	assert.Equal(t, verdict{}, q.judge(2*shedMemory, 5, 0))
+	assert.Equal(t, advice{}, q.judge(ms, 0, 0), "the refusal was not for want of cores")
+	assert.Equal(t, advice{weir.CPUBusy, true}, q.judge(2*ms, 5, 0))
+	assert.Equal(t, advice{}, q.judge(2*shedMemory, 5, 0))
+}
+
+func TestAnotherGatesRefusalDoesNotMakeABunchSwamping(t *testing.T) {
+	q := queue{cost: ms, timed: costMemory, computing: true}
+	q.refused(0)
+	assert.NotEqual(t, weir.CPUSwamped, q.judge(ms, 30, 0).cpu)
 }
 
 func TestSlowHandlersNeedNotYield(t *testing.T) {
-	q := queue{cost: 2 * preempted, timed: costMemory}
-	assert.Equal(t, verdict{cpu: weir.CPUSwamped}, q.judge(maxStall, 20, 4))
+	q := queue{cost: 4 * timeSlice, timed: costMemory}
+	assert.Equal(t, advice{cpu: weir.CPUSwamped}, q.judge(maxStall, 20, 4))
 }
 
 func TestABurstOfCallsThatMostlyWaitIsNotSwamping(t *testing.T) {

@@ -77,7 +77,7 @@ func foreseen(s *weir.Stats) map[weir.Cause]uint64 {
 	if s.Limit > 0 {
 		counts = map[weir.Cause]uint64{
 			adaptive.CauseOverdue: 0, adaptive.CauseOverload: 0, adaptive.CauseLatency: 0,
-			adaptive.CauseRoom: 0, adaptive.CauseProbe: 0, adaptive.CauseRecovered: 0, adaptive.CauseUpdate: 0,
+			adaptive.CauseSwamped: 0, adaptive.CauseRoom: 0, adaptive.CauseProbe: 0, adaptive.CauseRecovered: 0, adaptive.CauseUpdate: 0,
 		}
 	}
 	if s.TargetP90 > 0 || s.TargetP99 > 0 {
