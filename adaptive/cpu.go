@@ -2,13 +2,30 @@ package adaptive
 
 import (
 	"runtime"
+	"time"
 
 	"github.com/weir/weir"
 )
 
-// swampedRoom calls for each core keep swamped cores busy. Holding to that bounds
-// a pile-up in the moments before the controller has the evidence to cut.
-const swampedRoom = 8
+const (
+	// swampedRoom calls for each core keep swamped cores busy. Holding to that bounds
+	// a pile-up in the moments before the controller has the evidence to cut.
+	swampedRoom = 8
+	// leastWaiting calls keep a few cores over 90% busy at twice their capacity.
+	leastWaiting = 2.3
+	// Calls that a core serves at over cheapRate a second cost little more than refusals.
+	cheapRate = 5000
+)
+
+// busyFloor is the least limit to steer to while the cores are what is short.
+// Refusals take the same cores, so a harmless wait is better.
+func busyFloor(throughput float64, baseline time.Duration) float64 {
+	wait := harmless / 2
+	if throughput > cheapRate*float64(runtime.GOMAXPROCS(0)) {
+		wait = harmless
+	}
+	return max(min(throughput*baseline.Seconds(), fewWorkers)+leastWaiting, throughput*wait.Seconds())
+}
 
 // noteCPU takes in a call's word on the cores. Only [Auto] and the rules within it
 // act on that.

@@ -17,8 +17,6 @@ const (
 	halfGainError = 0.07
 	// leastLimit lets a fleet have more members than its backend has workers.
 	leastLimit = 0.2
-	// leastWaiting calls keep a few cores over 90% busy at twice their capacity.
-	leastWaiting = 2.3
 	// safeJump is how fast the limit returns to a level that lately met no queue.
 	safeJump = 4
 
@@ -163,8 +161,8 @@ func (s *steering) next(a *auto, w Window, e estimate) (float64, weir.Cause) {
 		}
 	}
 
-	if x := w.throughput(); w.busy { // refusals take the same cores, so a harmless wait is better
-		limit = max(limit, min(x*b.latency().Seconds(), fewWorkers)+leastWaiting, x*harmless.Seconds())
+	if w.busy {
+		limit = max(limit, busyFloor(w.throughput(), b.latency()))
 	}
 	switch {
 	case cause != CauseRoom:
