@@ -17,6 +17,9 @@ const (
 	shedCrowd  = 3
 	shedMemory = 200 * time.Millisecond
 
+	// The cores are busy if most of about lookMemory looks find a queue.
+	lookMemory = 32
+
 	// timeSlice is how long the scheduler lets a goroutine run, and how often a
 	// busy one looks for new calls.
 	timeSlice = 10 * time.Millisecond
@@ -53,6 +56,7 @@ type queue struct {
 	cost     time.Duration
 	timed    int // the calls in cost
 
+	found     float64 // the share of recent looks that found a queue
 	stall     time.Duration
 	stretch   stretch
 	computing bool
@@ -85,11 +89,12 @@ func (q *queue) refused(now time.Duration) { q.shedding = now + shedMemory }
 func (q *queue) judge(now time.Duration, length int, begun float64) (a advice) {
 	gap := now - q.judgedAt
 	q.judgedAt = now
+	q.found += (float64(min(length, 1)) - q.found) / lookMemory
 	q.noteStall(now, gap, length)
 	lasting := q.extend(now, gap, length, begun)
 
 	shedding := now < q.shedding
-	if shedding && (length > shedCrowd || lasting && q.computing) {
+	if shedding && (q.found > 0.5 || lasting && q.computing) {
 		q.busy = now + shedMemory
 	}
 	if now < q.busy {

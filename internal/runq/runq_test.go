@@ -47,6 +47,10 @@ func TestShortQueueStaysInViewWhileShedding(t *testing.T) {
 	q := queue{cost: ms, timed: costMemory}
 	q.refused(0)
 	assert.Equal(t, advice{}, q.judge(ms, 0, 0), "the refusal was not for want of cores")
+	assert.Equal(t, advice{yield: true}, q.judge(2*ms, 5, 0), "one look proves little")
+	for range lookMemory {
+		q.judge(2*ms, 5, 0)
+	}
 	assert.Equal(t, advice{weir.CPUBusy, true}, q.judge(2*ms, 5, 0))
 	assert.Equal(t, advice{}, q.judge(2*shedMemory, 5, 0))
 }
