@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/tally"
 )
 
 const (
@@ -17,8 +18,9 @@ const (
 	shedCrowd  = 3
 	shedMemory = 200 * time.Millisecond
 
-	// The cores are busy if most of about lookMemory looks find a queue.
-	lookMemory = 32
+	// The cores are busy if busyShare of about lookMemory looks find more than
+	// shedCrowd. The collector's goroutines alone make a shorter queue.
+	busyShare, lookMemory = 0.25, 32
 
 	// timeSlice is how long the scheduler lets a goroutine run, and how often a
 	// busy one looks for new calls.
@@ -56,7 +58,7 @@ type queue struct {
 	cost     time.Duration
 	timed    int // the calls in cost
 
-	found     float64 // the share of recent looks that found a queue
+	found     float64 // the share of recent looks that found such a queue
 	stall     time.Duration
 	stretch   stretch
 	computing bool
@@ -89,12 +91,13 @@ func (q *queue) refused(now time.Duration) { q.shedding = now + shedMemory }
 func (q *queue) judge(now time.Duration, length int, begun float64) (a advice) {
 	gap := now - q.judgedAt
 	q.judgedAt = now
-	q.found += (float64(min(length, 1)) - q.found) / lookMemory
+	q.found += (tally.OneIf(length > shedCrowd) - q.found) / lookMemory
 	q.noteStall(now, gap, length)
 	lasting := q.extend(now, gap, length, begun)
 
 	shedding := now < q.shedding
-	if shedding && (q.found > 0.5 || lasting && q.computing) {
+	slow := lasting && q.computing && q.cost > timeSlice/4 // few such calls make a long wait
+	if shedding && (q.found > busyShare || slow) {
 		q.busy = now + shedMemory
 	}
 	if now < q.busy {
