@@ -24,7 +24,7 @@ func Example() {
 		fmt.Fprintln(w, "hello")
 	})
 	protected := httplimit.Middleware(limiter)(hello)
-	server := &http.Server{Addr: "localhost:8080", Handler: protected, ReadHeaderTimeout: 10 * time.Second}
+	server := &http.Server{Addr: "localhost:8080", Handler: protected, ReadTimeout: time.Minute, WriteTimeout: time.Minute}
 	log.Fatal(server.ListenAndServe())
 }
 

@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -102,7 +103,7 @@ func (s *steering) judge(a *auto, w Window) {
 		return
 	}
 	if b.suddenlyAbove(s.recent) {
-		b.estimate, a.confirmed, a.wakeAt = s.recent, 0, 0
+		b.estimate, a.confirmed, a.wakeAt, a.capacity = s.recent, 0, 0, 0
 	}
 
 	limit, cause := s.next(a, w, e)
@@ -141,7 +142,7 @@ func (s *steering) next(a *auto, w Window, e estimate) (float64, weir.Cause) {
 		s.roomy++
 	} else {
 		s.roomy = 0
-		a.capacity += (w.throughput() - a.capacity) / 4
+		a.capacity = (3*cmp.Or(a.capacity, w.throughput()) + w.throughput()) / 4
 	}
 
 	limit, cause := w.Limit, CauseRoom
