@@ -63,6 +63,17 @@ func TestAutoSeesAPathGetShorterUnderOverload(t *testing.T) {
 	assert.Less(t, loss, 0.06)
 }
 
+// Their calls come no faster than before, and latency stays level.
+func TestAutoSeesTheQueueOfCallersThatWaitForEachAnswer(t *testing.T) {
+	for workers, callers := range map[int]int{2: 8, 20: 40} {
+		b := []sim.Backend{pool(workers, 10*ms, 0.1)}
+		r := play(t, adaptive.Config{}, story(
+			sim.Phase{Length: 2 * time.Second, Callers: workers, Backends: b},
+			sim.Phase{Length: 30 * time.Second, Callers: callers, Backends: b}))
+		assert.Less(t, r.P50, 16*ms, "%d workers", workers)
+	}
+}
+
 func TestAutoHoldsLoadJustAboveCapacity(t *testing.T) {
 	b := pool(40, 100*ms, 0.4)
 	r := play(t, adaptive.Config{}, story(phase(20*time.Second, 200, b), phase(5*time.Minute, 420, b)))

@@ -1,6 +1,9 @@
 package adaptive
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 const (
 	// A spell is in doubt after two windows and enough calls. At up to fewWorkers
@@ -11,6 +14,8 @@ const (
 	// Latency that is level for so many windows is the new baseline. A queue that
 	// is fed as fast as it drains wanders off well before then.
 	levelWindows = 24
+	// The number in flight swings by well over its square root in so many windows.
+	swingWindows = 8
 	// Whether it is level is judged to one part in levelResolution of its rise.
 	levelResolution = 6
 	// Load is unchanged while it is within sameLoad of the usual, noise aside.
@@ -53,8 +58,9 @@ type spell struct {
 	throughput     float64
 
 	// Latency at the start and lately.
-	early, late estimate
-	moved       bool
+	early, late  estimate
+	fewest, most float64 // in flight, once that has had time to rise
+	moved        bool    // or only a probe can tell
 }
 
 func (s *spell) add(w Window, c *calm, b *baseline) verdict {
@@ -76,7 +82,10 @@ func (s *spell) add(w Window, c *calm, b *baseline) verdict {
 	}
 
 	s.follow(estimateOf(w), b)
-	s.moved = s.moved || !s.keptUp(w, c.rate.value, sameLoad+noise) || s.crept(c, b) || s.wandered()
+	if s.windows > 2 {
+		s.fewest, s.most = min(cmp.Or(s.fewest, w.InFlight), w.InFlight), max(s.most, w.Peak)
+	}
+	s.moved = s.moved || !s.keptUp(w, c.rate.value, sameLoad+noise) || s.crept(c, b) || s.wandered() || s.pinned()
 	small := b.coupling.strength() * math.Pow(min(1, fewWorkers/(s.throughput*b.latency().Seconds())), 2)
 	switch {
 	case s.moved && float64(s.calls) > standingCalls+coupledStandingCalls*small:
@@ -112,4 +121,10 @@ func (s *spell) follow(e estimate, b *baseline) {
 // wandered reports whether latency has left where it was at the start.
 func (s *spell) wandered() bool {
 	return s.late.n > 0 && (s.late.suddenlyAbove(s.early) || s.early.suddenlyAbove(s.late))
+}
+
+// pinned reports whether the number in flight is too steady for calls that come at
+// random. Callers that each wait for an answer hold even a queue level.
+func (s *spell) pinned() bool {
+	return s.windows >= swingWindows && s.most-s.fewest < math.Sqrt(s.most)
 }
