@@ -154,7 +154,6 @@ func TestLongPollsDoNotCrowdOutOtherCalls(t *testing.T) {
 }
 
 // Backends of under four workers are left out: even an oracle loses much there.
-// The bound is a fifth above what these seeds score.
 func TestAutoOnRandomScenarios(t *testing.T) {
 	var loss, played float64
 	for seed := range uint64(50) {
@@ -163,7 +162,7 @@ func TestAutoOnRandomScenarios(t *testing.T) {
 			loss, played = loss+play(t, adaptive.Config{}, s).Loss, played+1
 		}
 	}
-	assert.Less(t, loss/played, 0.067)
+	assert.Less(t, loss/played, 0.057)
 }
 
 func TestAutoKeepsOneOrTwoCoresBusy(t *testing.T) {

@@ -14,10 +14,10 @@ const (
 	// Latency that is level for so many windows is the new baseline. A queue that
 	// is fed as fast as it drains wanders off well before then.
 	levelWindows = 24
-	// The number in flight swings by well over its square root in so many windows.
-	swingWindows = 8
 	// Whether it is level is judged to one part in levelResolution of its rise.
 	levelResolution = 6
+	// The number in flight swings by well over its square root in so many windows.
+	swingWindows = 8
 	// Load is unchanged while it is within sameLoad of the usual, noise aside.
 	sameLoad = 0.15
 	// Latency rose at a step if no more than creep of the rise came before the spell.
@@ -64,7 +64,8 @@ type spell struct {
 }
 
 func (s *spell) add(w Window, c *calm, b *baseline) verdict {
-	s.latency, s.throughput = s.latency.extended(estimateOf(w)), w.throughput()
+	e := estimateOf(w)
+	s.latency, s.throughput = s.latency.extended(e), w.throughput()
 	s.latency.inFlight = w.InFlight // it has been rising to this
 	s.windows, s.calls = s.windows+1, s.calls+w.Samples
 
@@ -81,7 +82,7 @@ func (s *spell) add(w Window, c *calm, b *baseline) verdict {
 		return undecided
 	}
 
-	s.follow(estimateOf(w), b)
+	s.follow(e, b)
 	if s.windows > 2 {
 		s.fewest, s.most = min(cmp.Or(s.fewest, w.InFlight), w.InFlight), max(s.most, w.Peak)
 	}

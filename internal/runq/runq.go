@@ -70,10 +70,7 @@ func (w *Watch) Begin() Turn {
 
 // Pass stands in for Begin and End around work that only waits for others, as
 // forwarding does. The cores can then be busy, but not swamped.
-func (w *Watch) Pass() {
-	w.begun.Add(1)
-	w.look(time.Since(w.Epoch))
-}
+func (w *Watch) Pass() { w.look(time.Since(w.Epoch)) }
 
 // look judges the queue, and reports true, unless that has just been done.
 func (w *Watch) look(now time.Duration) bool {
