@@ -206,8 +206,12 @@ func TestSwampedCoresBoundAPileUp(t *testing.T) {
 		assert.Zero(t, admitted(l, swamped))
 		assert.Equal(t, adaptive.CauseSwamped, l.Stats().Cause)
 
-		assert.Equal(t, 30, admitted(newLimiter(t, adaptive.Config{MinLimit: 30}), swamped))
-		assert.Equal(t, 40, admitted(newLimiter(t, adaptive.Config{Algorithm: adaptive.Fixed(40)}), swamped))
+		l = newLimiter(t, adaptive.Config{MinLimit: 30})
+		assert.Equal(t, 30, admitted(l, swamped))
+		require.NoError(t, l.Update(adaptive.Config{MinLimit: 35}))
+		assert.Equal(t, 5, admitted(l, swamped))
+		require.NoError(t, l.Update(adaptive.Config{Algorithm: adaptive.Fixed(60)}))
+		assert.Equal(t, 25, admitted(l, swamped))
 	})
 }
 

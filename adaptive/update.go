@@ -5,6 +5,7 @@ import (
 	"maps"
 	"reflect"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/target"
 )
 
@@ -60,6 +61,7 @@ func (l *Limiter) configure(c Config) error {
 		l.adopt(controller.Update(Window{End: l.now, Limit: l.control.high, patient: c.Queue.Backpressure}), 0)
 		l.openWindow()
 	}
+	l.noteCPU(weir.CPUFree) // the next call is judged by the new settings
 	l.setLimit(cause)
 	return nil
 }
