@@ -148,15 +148,13 @@ func (p *probing) explain(a *auto, w Window) {
 	higher := p.risen(b) && (b.slowdown(p.here) > a.aim(w.Limit) || !first && excess > p.rise(b)/2 && w.Limit > 1)
 	switch {
 	case p.dearer(b):
-		b.replace(p.here)
-		a.confirmed = 0
+		a.rebase(p.here)
 	case b.trusted() && !lower && !higher:
 		p.confirm(a)
 	case higher && p.kind == routine && (!p.mayRaise || !first && p.above.log < b.log): // the queue is a fleet's, and the rest did not dip
 		a.confirmed++
 	case w.Limit <= 1 && lower, !b.trusted() && p.emptied(w): // no lower step would show more
-		b.replace(p.here)
-		a.confirmed = 0
+		a.rebase(p.here)
 	case p.rose && !first && p.above.inFlight < p.here.inFlight && p.here.slowerThan(p.above): // the step up met a queue
 		p.throughput = w.throughput()
 		p.stepTo(a, step*p.above.inFlight, CauseProbe)
@@ -172,8 +170,8 @@ func (p *probing) explain(a *auto, w Window) {
 		}
 		return
 	default:
-		b.replace(p.above.merged(p.here))
-		a.confirmed, a.capacity = 0, 0
+		a.rebase(p.above.merged(p.here))
+		a.capacity = 0
 		if p.kind == doubt && b.slowdown(p.doubted) < (1+standing)/2 {
 			a.safe = p.doubted.inFlight
 			a.reopen(w, math.Inf(1))
@@ -181,6 +179,12 @@ func (p *probing) explain(a *auto, w Window) {
 		}
 	}
 	p.finish(a, w, b.mean/before)
+}
+
+// rebase installs a baseline that a probe has found, and that later ones have yet to confirm.
+func (a *auto) rebase(e estimate) {
+	a.baseline.replace(e)
+	a.confirmed = 0
 }
 
 // risen reports whether latency at this step is above the baseline, beyond noise.
