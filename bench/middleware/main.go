@@ -11,6 +11,7 @@ import (
 	"log"
 	"net/http"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -65,9 +66,9 @@ type class struct {
 	calm, loaded  float64
 }
 
-// offer returns how each class fared in the calm and in two spells of overload, and the
+// offer returns how each class fared in the calm and in each spell of overload, and the
 // total goodput in the first as a percentage of the capacity.
-func offer(s server, classes ...class) (results [][]rig.Result, goodput float64) {
+func offer(s server, spells int, classes ...class) (results [][]rig.Result, goodput float64) {
 	full, process := capacity(), s.start()
 	defer process.Stop()
 	results = make([][]rig.Result, len(classes))
@@ -76,9 +77,9 @@ func offer(s server, classes ...class) (results [][]rig.Result, goodput float64)
 		running.Go(func() {
 			client := rig.NewHTTPClient(process.Addr, http.Header{c.header: {c.value}})
 			defer client.Close()
-			results[i] = rig.Offer(context.Background(), client.Call, timeout,
-				rig.Phase{Rate: c.calm * full, Length: warmUp}, rig.Phase{Rate: c.loaded * full, Length: overload},
-				rig.Phase{Rate: c.loaded * full, Length: overload})
+			phases := slices.Repeat([]rig.Phase{{Rate: c.loaded * full, Length: overload}}, 1+spells)
+			phases[0] = rig.Phase{Rate: c.calm * full, Length: warmUp}
+			results[i] = rig.Offer(context.Background(), client.Call, timeout, phases...)
 		})
 	}
 	running.Wait()
@@ -90,7 +91,7 @@ func offer(s server, classes ...class) (results [][]rig.Result, goodput float64)
 
 func priorities() {
 	for _, s := range []server{withWeir, withFailsafe} {
-		results, goodput := offer(s,
+		results, goodput := offer(s, 2,
 			class{httplimit.PriorityHeader, "critical", 0.1, 0.6},
 			class{httplimit.PriorityHeader, "normal", 0.4, 2.4})
 		calm, loaded := results[0][0], results[0][1]
@@ -104,7 +105,7 @@ func tenants() {
 	for i := range quietTenants {
 		classes = append(classes, class{httplimit.TenantHeader, fmt.Sprint("quiet", i), 0.5 / quietTenants, 0.5 / quietTenants})
 	}
-	results, goodput := offer(withWeir, classes...)
+	results, goodput := offer(withWeir, 1, classes...)
 	var kept float64
 	for _, r := range results[1:] {
 		kept += 100 * r[1].Share(rig.Served) / quietTenants
