@@ -118,7 +118,7 @@ func (c *cohort) window(f *flight, now totals) Window {
 		}
 		left = 0
 	}
-	for s := f.newest; left > 0; s = s.prev {
+	for s := f.Newest(); left > 0; s = s.link.Older() {
 		if c.has(s.number) {
 			c.sample(s.number, s.inFlight+f.active(), now.at-s.start, latency.BucketOf(now.at-s.start))
 			left--

@@ -85,7 +85,7 @@ func (l *Limiter) watch(w watcher, now totals) {
 	if now.admitted+now.refused != c.offered {
 		c.offered, c.offeredAt = now.admitted+now.refused, c.tickedAt
 	}
-	if c.tickedAt = l.now; f.count == 0 && l.now-c.offeredAt > max(restFactor*c.usual, leastRest) && l.now-l.flight.lastEnd > leastRest {
+	if c.tickedAt = l.now; f.Len() == 0 && l.now-c.offeredAt > max(restFactor*c.usual, leastRest) && l.now-l.flight.lastEnd > leastRest {
 		l.interrupt(w.rest(l.now, l.config.Queue.Backpressure))
 	}
 	if at := c.decision.wakeAt; at != 0 && l.now >= at {
@@ -98,7 +98,7 @@ func (l *Limiter) watch(w watcher, now totals) {
 		c.overdue = max(coldFactor*c.typical, harmless)
 	}
 	last := c.streak.last
-	for ; f.prompt != nil && l.now-f.prompt.start > c.overdue; f.prompt = f.prompt.next {
+	for ; f.prompt != nil && l.now-f.prompt.start > c.overdue; f.prompt = f.prompt.link.Newer() {
 		c.streak.add(f.prompt, c.decision.unsure)
 	}
 	if cold {

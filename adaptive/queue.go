@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/latency"
+	"github.com/weir/weir/internal/list"
 )
 
 // A waiter is a call in the queue. Whoever takes it out, under the limiter's
@@ -22,7 +23,7 @@ type waiter struct {
 	expiry  weir.Reason // why it is refused after waiting that long
 	sleeper weir.Sleeper
 
-	older, newer *waiter
+	link list.Link[waiter]
 
 	answered atomic.Bool // it is out, and permit and err may be read without the lock
 	permit   weir.Permit
@@ -35,42 +36,11 @@ func (w *waiter) answer(permit weir.Permit, err error) {
 	w.sleeper.Wake()
 }
 
-// A line is the waiters of one priority.
-type line struct {
-	oldest, newest *waiter
-	len            int
-}
-
-func (l *line) push(w *waiter) {
-	if w.older = l.newest; w.older == nil {
-		l.oldest = w
-	} else {
-		w.older.newer = w
-	}
-	l.newest = w
-	l.len++
-}
-
-func (l *line) remove(w *waiter) {
-	if w.older == nil {
-		l.oldest = w.newer
-	} else {
-		w.older.newer = w.newer
-	}
-	if w.newer == nil {
-		l.newest = w.older
-	} else {
-		w.newer.older = w.older
-	}
-	w.older, w.newer = nil, nil
-	l.len--
-}
-
 // queue knows who is next. Whether there is room is the limiter's business.
 type queue struct {
 	len      int
-	lines    [weir.NumPriorities]line // by rank
-	formedAt time.Duration            // when it last stopped being empty
+	lines    [weir.NumPriorities]list.List[waiter] // by rank
+	formedAt time.Duration                         // when it last stopped being empty
 	waits    latency.Sketch
 	// turnedAway counts the calls that found no room, as they get their answer,
 	// except ordinary ones refused outright, which are counted without the lock.
@@ -85,25 +55,25 @@ func (q *queue) push(w *waiter) {
 		q.formedAt = w.since
 	}
 	q.len++
-	q.lines[w.request.Priority.Rank()].push(w)
+	q.lines[w.request.Priority.Rank()].Push(w, &w.link)
 }
 
 func (q *queue) remove(w *waiter) {
 	q.len--
 	q.turnedAway++
-	q.lines[w.request.Priority.Rank()].remove(w)
+	q.lines[w.request.Priority.Rank()].Remove(&w.link)
 }
 
 // next returns the waiter to serve. The queue must not be empty.
 func (q *queue) next(standing bool) *waiter {
 	rank := weir.NumPriorities - 1
-	for q.lines[rank].len == 0 {
+	for q.lines[rank].Len() == 0 {
 		rank--
 	}
 	if standing {
-		return q.lines[rank].newest
+		return q.lines[rank].Newest()
 	}
-	return q.lines[rank].oldest
+	return q.lines[rank].Oldest()
 }
 
 // displaced returns the waiter that should give its place to a call of the
@@ -113,7 +83,7 @@ func (q *queue) displaced(rank int, standing bool) *waiter {
 		rank++
 	}
 	for i := range rank {
-		if oldest := q.lines[i].oldest; oldest != nil {
+		if oldest := q.lines[i].Oldest(); oldest != nil {
 			return oldest
 		}
 	}
@@ -126,7 +96,7 @@ func (q *queue) ahead(rank int, standing bool) (count int) {
 		rank++
 	}
 	for i := rank; i < len(q.lines); i++ {
-		count += q.lines[i].len
+		count += q.lines[i].Len()
 	}
 	return count
 }

@@ -122,7 +122,7 @@ func (l *Limiter) roomFor(r *weir.Request) int {
 	} else if s.ordinary > forgetAfter {
 		l.shares = nil
 	}
-	if l.flight.count == 0 {
+	if l.flight.Len() == 0 {
 		s.refusedAt = 0
 	}
 	if room := l.usable(); !s.contended() && l.flight.active() < room {

@@ -82,7 +82,7 @@ func (l *Limiter) Stats() weir.Stats {
 	defer l.mu.Unlock()
 	l.advance(now)
 	s := weir.Stats{
-		Limit: max(int(math.Round(l.control.limit)), 1), InFlight: l.flight.count, Queued: l.queue.len,
+		Limit: max(int(math.Round(l.control.limit)), 1), InFlight: l.flight.Len(), Queued: l.queue.len,
 		Baseline: l.control.decision.Baseline, Capacity: l.control.decision.Capacity,
 		TargetP90: l.config.Target.P90, TargetP99: l.config.Target.P99,
 		TargetUnreachable: l.governor != nil && l.governor.Unreachable(),
@@ -92,8 +92,8 @@ func (l *Limiter) Stats() weir.Stats {
 	if l.gauges.utilisation != nil {
 		s.Utilisation = l.gauges.utilisation.Value()
 	}
-	if l.flight.oldest != nil {
-		s.Oldest = l.now - l.flight.oldest.start
+	if l.flight.Oldest() != nil {
+		s.Oldest = l.now - l.flight.Oldest().start
 	}
 	l.latencies.Report(l.now, &s)
 	l.queue.waits.AddTo(&s.Wait)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/list"
 )
 
 // fastError is how many times quicker than a usual call a failing one is.
@@ -24,10 +25,10 @@ type call struct {
 	tries   int
 
 	// Of the try under way:
-	serial     uint64 // changes when it ends
-	start      time.Duration
-	depth      int   // the tier that it has reached
-	prev, next *call // in engine.pending
+	serial uint64 // changes when it ends
+	start  time.Duration
+	depth  int             // the tier that it has reached
+	link   list.Link[call] // in engine.pending
 }
 
 // A leg is a call's visit to a tier.
@@ -82,7 +83,7 @@ func (e *engine) enter(c *call) {
 	t, leg := &e.tiers[c.depth], &c.legs[c.depth]
 	t.offered++
 	if c.depth == 0 {
-		e.pending.add(c)
+		e.pending.Push(c, &c.link)
 	}
 	this := try{c, c.serial}
 	permit, err := leg.gate.Acquire(c, c.request)
@@ -127,7 +128,7 @@ var outcomes = [...]weir.Outcome{served: weir.Success, refused: weir.Overload, t
 // end finishes a try, and decides what its caller does next.
 func (e *engine) end(c *call, f fate) {
 	c.serial++
-	e.pending.remove(c)
+	e.pending.Remove(&c.link)
 	for i := len(c.legs) - 1; i >= 0; i-- {
 		leg := &c.legs[i]
 		leg.permit.Done(outcomes[f])
@@ -147,36 +148,5 @@ func (e *engine) end(c *call, f fate) {
 		e.after(e.think(), c, (*engine).callAgain)
 	default:
 		e.spare = append(e.spare, c)
-	}
-}
-
-// pending is the tries under way, oldest first. They all have one timeout, so
-// that is also the order in which they expire.
-type pending struct {
-	oldest, newest *call
-	len            int
-}
-
-func (p *pending) add(c *call) {
-	p.len++
-	if c.prev, c.next = p.newest, nil; p.newest == nil {
-		p.oldest = c
-	} else {
-		p.newest.next = c
-	}
-	p.newest = c
-}
-
-func (p *pending) remove(c *call) {
-	p.len--
-	if c.prev == nil {
-		p.oldest = c.next
-	} else {
-		c.prev.next = c.next
-	}
-	if c.next == nil {
-		p.newest = c.prev
-	} else {
-		c.next.prev = c.prev
 	}
 }

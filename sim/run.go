@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/check"
+	"github.com/weir/weir/internal/list"
 )
 
 // Options adjust a run. The zero Options are fine.
@@ -44,7 +45,7 @@ type engine struct {
 
 	epoch, now time.Duration
 	over       bool
-	pending    pending
+	pending    list.List[call] // the tries under way, which share one timeout and so expire in order
 	timers     heap[time.Duration, step]
 	spare      []*call
 
@@ -95,7 +96,7 @@ func Run(s Scenario, gate NewGate, o Options) (Result, error) {
 // step plays the next event.
 func (e *engine) step() {
 	expires, timer, alarm := never, never, never
-	if c := e.pending.oldest; c != nil {
+	if c := e.pending.Oldest(); c != nil {
 		expires = c.start + e.Timeout
 	}
 	if len(e.timers) > 0 {
@@ -129,7 +130,7 @@ func (e *engine) step() {
 	case e.arrivesAt:
 		e.arrive()
 	case expires:
-		e.end(e.pending.oldest, timedOut)
+		e.end(e.pending.Oldest(), timedOut)
 	case timer:
 		if s := e.timers.pop(); s.live() {
 			s.do(e, s.call)
@@ -148,7 +149,7 @@ func (e *engine) advance(to time.Duration) {
 	if e.sleep {
 		time.Sleep(to - e.now)
 	}
-	e.busy += float64(e.pending.len) * float64(to-e.now)
+	e.busy += float64(e.pending.Len()) * float64(to-e.now)
 	e.now = to
 }
 

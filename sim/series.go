@@ -54,7 +54,7 @@ func (e *engine) addPoint() {
 		s.due = never
 		return
 	}
-	p := Point{End: e.now, InFlight: e.pending.len}
+	p := Point{End: e.now, InFlight: e.pending.Len()}
 	if !math.IsInf(e.capacity, 1) {
 		p.Capacity, p.Knee = e.capacity, e.capacity*e.idle.Seconds()
 	}

@@ -106,7 +106,7 @@ func (e *engine) scheduleRecorded() {
 	case !more:
 	case e.recorded.At > maxLength:
 		e.err = errors.New("sim: the calls span more than the limit of a year")
-	case e.pending.len+len(e.timers) > maxRecorded:
+	case e.pending.Len()+len(e.timers) > maxRecorded:
 		e.err = fmt.Errorf("sim: the calls in flight are over the limit of %.0f: lower the speed or the timeout", maxRecorded)
 	default:
 		e.arrivesAt = max(e.recorded.At, e.now)
