@@ -94,8 +94,19 @@ func (a *auto) rest(now time.Duration, patient bool) Decision {
 func (a *auto) decision() Decision {
 	return Decision{
 		Limit: a.limit, Cause: a.cause, Baseline: a.baseline.latency(), Capacity: a.capacity,
-		samples: a.baseline.samplesWanted(), skew: a.baseline.skew(), calm: a.safe, wakeAt: a.wakeAt, unsure: !a.baseline.trusted(),
+		samples: a.samplesWanted(), skew: a.baseline.skew(), calm: a.safe, wakeAt: a.wakeAt, unsure: !a.baseline.trusted(),
 	}
+}
+
+// farBelowSafe reports whether the limit has a long way back, as after an outage.
+// Calls are then scarce, and to measure them precisely would lose most of the load.
+func (a *auto) farBelowSafe() bool { return safeJump*a.limit < a.safe }
+
+func (a *auto) samplesWanted() int {
+	if a.farBelowSafe() {
+		return 2 * leastCohort
+	}
+	return int(clamp(a.baseline.samplesFor(cohortError), leastCohort, largestCohort))
 }
 
 func (a *auto) enter(s state, limit float64, cause weir.Cause) {

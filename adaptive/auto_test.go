@@ -90,6 +90,36 @@ func TestAutoSeesAQueueOfSlowCallsOnSharedCores(t *testing.T) {
 	}
 }
 
+func TestAutoSeesAColdOverloadAmongQuickErrors(t *testing.T) {
+	b := pool(200, 100*ms, 0.7)
+	b.ErrorShare = 0.25
+	assert.Less(t, play(t, adaptive.Config{}, story(phase(30*time.Second, 8000, b))).Loss, 0.05)
+}
+
+// The first calls to end give a baseline so high that later ones time out before they are overdue.
+func TestAutoCutsOnTimeoutsBeforeAnyCallIsOverdue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, adaptive.Config{})
+		for i := range 1300 {
+			if permit, err := l.Acquire(t.Context(), weir.Request{}); err == nil && i < 20 {
+				time.AfterFunc(800*ms, func() { permit.Done(weir.Success) })
+			} else {
+				time.AfterFunc(time.Second, func() { permit.Done(weir.Overload) })
+			}
+			time.Sleep(ms)
+		}
+		assert.Equal(t, adaptive.CauseOverdue, l.Stats().Cause)
+		time.Sleep(time.Second)
+	})
+}
+
+func TestAutoComesBackFromAnOutageWhenLatenciesVaryWidely(t *testing.T) {
+	b := sim.Backend{Workers: 150, Service: []sim.Class{{Share: 1, Mean: 5 * ms, Sigma: 0.3}, {Share: 1, Mean: 195 * ms, Sigma: 0.3}}}
+	s := story(phase(10*time.Second, 900, b), phase(3*time.Second, 900, stalled(b)), phase(20*time.Second, 900, b))
+	s.Timeout = time.Second
+	assert.Less(t, play(t, adaptive.Config{}, s).mean(13, 33, refused), 0.25)
+}
+
 func TestAutoForgetsACapacityThatNoLongerHolds(t *testing.T) {
 	r := play(t, adaptive.Config{}, story(phase(10*time.Second, 1000, pool(20, 40*ms, 0.3)), phase(20*time.Second, 1000, usual)))
 	assert.Less(t, r.stats().Utilisation, 0.7)

@@ -48,7 +48,7 @@ func (b *baseline) replace(e estimate) {
 // learn takes in a cohort that no limit held back. It reports whether the
 // baseline has had to fall.
 func (b *baseline) learn(e estimate) (fell bool) {
-	settled := b.n > settledSamples && b.variance/b.n < settledError*settledError
+	settled := b.n >= clamp(b.variance/(settledError*settledError), settledSamples, mostWeight)
 	switch {
 	case b.suddenlyAbove(e):
 		b.estimate = b.weighing(max(e.n, 30)).merged(e)
@@ -107,7 +107,3 @@ func (b *baseline) error(n float64) float64 { return math.Sqrt(max(b.variance, b
 
 // samplesFor is the number of calls that gives the standard error.
 func (b *baseline) samplesFor(err float64) float64 { return math.Pow(b.error(1)/err, 2) }
-
-func (b *baseline) samplesWanted() int {
-	return int(clamp(b.samplesFor(cohortError), leastCohort, largestCohort))
-}

@@ -23,6 +23,8 @@ type slot struct {
 	// over the call's life follow.
 	served, refused uint64
 	inFlight        int // at admission, if it joined a cohort
+	// timely counts the calls admitted just before it that succeeded before they were overdue.
+	timely uint64
 }
 
 // flight is the calls in flight, in order of admission. Two cursors move along
@@ -37,6 +39,7 @@ type flight struct {
 	idle, idleUntil time.Duration
 	lastEnd         time.Duration
 	spare           []*slot
+	timely          uint64 // for the next call to be admitted
 
 	prompt *slot // the oldest call that is not overdue
 	live   *slot // the oldest call that is not stuck
@@ -67,7 +70,7 @@ func (f *flight) add(l *Limiter, now time.Duration) *slot {
 	}
 	f.admitted++
 	f.net -= now
-	s.number, s.start = f.admitted, now
+	s.number, s.start, s.timely, f.timely = f.admitted, now, f.timely, 0
 	f.Push(s, &s.link)
 	if f.prompt == nil {
 		f.prompt = s
@@ -78,16 +81,25 @@ func (f *flight) add(l *Limiter, now time.Duration) *slot {
 	return s
 }
 
+// overdue reports whether the first cursor has passed s.
+func (f *flight) overdue(s *slot) bool { return f.prompt == nil || s.number < f.prompt.number }
+
 func (f *flight) remove(s *slot, now time.Duration) {
 	f.net, f.lastEnd = f.net+now, now
 	if s.number <= f.lastStuck {
 		f.stuck--
 	}
+	newer := s.link.Newer()
+	if newer != nil {
+		newer.timely += s.timely
+	} else {
+		f.timely += s.timely
+	}
 	if f.prompt == s {
-		f.prompt = s.link.Newer()
+		f.prompt = newer
 	}
 	if f.live == s {
-		f.live = s.link.Newer()
+		f.live = newer
 	}
 	f.Remove(&s.link)
 	s.number, s.ctx = 0, nil

@@ -144,9 +144,7 @@ func (l *Limiter) finish(s *slot, o weir.Outcome) {
 	l.completed[o]++
 	took, member := l.now-s.start, l.cohort.has(s.number)
 	overloaded := o == weir.Overload || o == weir.Ignore && l.abandoned(s, took)
-	if overloaded && s.number >= l.control.streak.from.admitted {
-		l.control.streak.timeouts++
-	}
+	l.noteEnd(s, o == weir.Success, overloaded)
 	switch {
 	case o == weir.Success:
 		l.cohort.servedFor += min(took, 4*stuckFactor*l.control.usual)

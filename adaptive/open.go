@@ -10,7 +10,7 @@ const (
 	// number. If more are arriving than before, or some time out, load is the likely
 	// cause. If not, the backend may just be slower. If hardly any end, the way to
 	// it may be longer.
-	surgePile, slowPile, silentPile = 2, 8, 16
+	surgePile, slowPile, silentPile = 2, 5, 16
 	// silence is the share of arrivals below which hardly any are ending.
 	silence = 0.2
 	// surgeRise is the rise in arrivals, beyond noise, that makes a surge.
@@ -24,7 +24,7 @@ const (
 	// A window is slow from this slowdown.
 	standing = 1.5
 	// gather is the baselines between the times at which a slow spell is probed.
-	gather = 8
+	gather = 4
 	// doubtSlowdown is the most that such a probe would leave of a queue.
 	doubtSlowdown = 2
 

@@ -58,22 +58,37 @@ type alarm struct {
 	timeouts int
 }
 
-// A streak rises by one for each overdue call, and falls for each that was not.
-// It goes by order of admission: by order of ending, the slow few of a burst
-// would all come together.
+// A streak rises by one for each overdue call, and falls for each that succeeded in
+// time. A quick error says nothing about a queue. It goes by order of admission: by
+// order of ending, the slow few of a burst would all come together.
 type streak struct {
 	length   int
-	last     uint64 // the number of its last call
+	grew     bool // since the last tick
 	timeouts int
 	from     totals // at the admission of its first
 }
 
 func (k *streak) add(s *slot, unbroken bool) {
-	prompt := int(min(s.number-k.last-1, uint64(k.length))) // the calls between ended in time
+	prompt := int(min(s.timely, uint64(k.length)))
 	if k.length -= promptCredit * prompt; k.length <= 0 || unbroken && prompt > 0 {
 		*k = streak{from: totals{at: s.start, admitted: s.number, served: s.served, refused: s.refused}}
 	}
-	k.length, k.last = k.length+1, s.number
+	k.length, k.grew, s.timely = k.length+1, true, 0
+}
+
+// noteEnd takes a call's end into the streak. One that times out counts as overdue,
+// as with too high a baseline none may live to be so.
+func (l *Limiter) noteEnd(s *slot, succeeded, overloaded bool) {
+	c := &l.control
+	switch {
+	case succeeded && !l.flight.overdue(s):
+		s.timely++
+	case overloaded && s == l.flight.prompt && l.now-s.start > c.usual:
+		c.streak.add(s, c.decision.unsure)
+	}
+	if overloaded && s.number >= c.streak.from.admitted {
+		c.streak.timeouts++
+	}
 }
 
 // watch notes the calls that have become overdue or stuck, and tells w what it should know.
@@ -97,7 +112,6 @@ func (l *Limiter) watch(w watcher, now totals) {
 		c.typical = max(time.Duration(l.cohort.sum)/time.Duration(n), 1)
 		c.overdue = max(coldFactor*c.typical, harmless)
 	}
-	last := c.streak.last
 	for ; f.prompt != nil && l.now-f.prompt.start > c.overdue; f.prompt = f.prompt.link.Newer() {
 		c.streak.add(f.prompt, c.decision.unsure)
 	}
@@ -107,13 +121,14 @@ func (l *Limiter) watch(w watcher, now totals) {
 		enough = unsureStreak
 	}
 	bunch := c.offeredAt-f.idleUntil < scale(c.overdue, 1/overdueFactor) // calls that came all at once drain by themselves
-	if c.streak.last != last && c.streak.length >= enough && !bunch {
+	if c.streak.grew && c.streak.length >= enough && !bunch {
 		offered, throughput := now.rates(c.streak.from)
 		l.interrupt(w.alarm(alarm{
 			streak: c.streak.length, timeouts: c.streak.timeouts, inFlight: float64(f.active()),
 			offered: offered, throughput: throughput, guess: cmp.Or(c.typical, c.usual),
 		}))
 	}
+	c.streak.grew = false
 }
 
 // stuckAfter is the age at which a call stops counting against the limit. It grows

@@ -16,7 +16,7 @@ const (
 	// drainSamples is enough calls to say how fast a pile-up drains.
 	drainSamples = 8
 	// Each step down keeps this share of the calls in flight.
-	step = 0.7
+	step = 2.0 / 3
 	// A level is measured until its standard error is one part in resolution of
 	// the rise that is to be explained, or finestError.
 	resolution, finestError = 4, 0.07
@@ -27,10 +27,8 @@ const (
 	fewAbandoned = 100
 	// Far below what kept the backend full, there can be no queue.
 	farBelow = 0.3
-	// A change in the mix of calls is believed once it has raised the mean by this factor.
-	dearerMix = 1.3
-	// routineMemory is how many routine probes the baseline averages over.
-	routineMemory = 8
+	// probeMemory is how many probes the baseline averages over.
+	probeMemory = 8
 	// mostJump bounds the limit after a probe, as a multiple of the probe's. The
 	// throughput of a fleet's member can be far more than its share.
 	mostJump = 3.5
@@ -123,6 +121,7 @@ func (p *probing) judge(a *auto, w Window) {
 		p.above, p.rose = p.above.merged(p.here), true
 		p.stepTo(a, up, CauseProbe)
 	case first && p.kind == routine, // it only joins an average, so it need not be precise
+		first && a.farBelowSafe() && b.trusted() && p.here.agrees(b.estimate) && !p.risen(b),
 		b.error(p.here.n) <= max(min(p.rise(b), math.Ln2)/resolution, finestError):
 		p.explain(a, w)
 	}
@@ -194,7 +193,7 @@ func (p *probing) risen(b *baseline) bool { return p.here.log-b.log > sigmas*b.n
 // baseline. The one step of a routine probe must leave no doubt, as there are many.
 func (p *probing) dearer(b *baseline) bool {
 	plain := p.kind == routine && (p.here.log-b.log)-(p.here.quick-b.quick) > suddenSigmas*b.noise(p.here)
-	return b.trusted() && p.risen(b) && p.here.mean > dearerMix*b.mean && b.remixed(p.here) && (p.above.n > 0 || plain)
+	return b.trusted() && p.risen(b) && p.here.mean > b.mean && b.remixed(p.here) && (p.above.n > 0 || plain)
 }
 
 // higherStep returns a step to try next if the first cut was far too deep, because
@@ -221,11 +220,8 @@ func (p *probing) drain(a *auto, w Window) {
 // probe may push it up, as only then does a whole fleet dip.
 func (p *probing) confirm(a *auto) {
 	a.confirmed++
-	switch b := &a.baseline; {
-	case p.kind == routine && !p.here.slowerThan(b.estimate):
-		b.estimate = b.weighing(routineMemory * p.here.n).merged(p.here)
-	case p.here.log < b.log:
-		b.estimate = b.weighing(p.here.n).merged(p.here)
+	if b := &a.baseline; p.here.log < b.log || p.kind == routine && !p.here.slowerThan(b.estimate) {
+		b.estimate = b.weighing(probeMemory * p.here.n).merged(p.here)
 	}
 }
 

@@ -24,9 +24,8 @@ const (
 	// Cuts have not helped once the limit is down to squeezed times its recent
 	// best and latency is still high. Unless it is also clearly above the aim,
 	// that may be a fleet's queue, and only a routine probe can tell.
-	squeezed, clearly = 0.7, 0.3
-	// Once the limit has sagged to this share of its peak, and half a call more,
-	// that probe may raise the baseline.
+	squeezed, clearly = step, 0.3
+	// Once the limit has sagged to this share of its peak, that probe may raise the baseline.
 	sagged = 0.85
 
 	// Routine probes cost about probeCost of throughput, and come at least every
@@ -34,7 +33,7 @@ const (
 	// baseline has changed, and less often at a small backend that is plainly its own.
 	probeCost, longestPeriod = 0.004, 256
 	// leastRounds of steering come between them, however scarce calls are.
-	leastRounds = 6
+	leastRounds = 4
 
 	// A probe comes within joltPeriod baselines if the spread of latencies grows
 	// by joltSpread, beyond noise, while their mean stays under joltMean times the usual.
@@ -58,7 +57,7 @@ var boosts = [...]float64{1, 1, 1.25, 1.5, 1.75}
 // steering holds latency a little above the baseline.
 type steering struct {
 	recent estimate
-	best   float64 // follows the limit up, but not down
+	best   float64 // follows what is used of the limit up, but not down
 	peak   float64 // the best before any probes that found latency above the baseline
 	roomy  int     // windows in a row with no queue
 	deep   bool    // the next probe must be, as the queue may be far longer than it seems
@@ -110,7 +109,7 @@ func (s *steering) judge(a *auto, w Window) {
 	if w.Rejected == 0 { // a limit that goes unused has no reason to grow
 		limit, s.best = min(limit, w.Limit), min(s.best, max(w.Peak+1, 0.9*s.best))
 	}
-	s.best += max(limit-s.best, 0) / 8
+	s.best += max(min(limit, w.Peak+1)-s.best, 0) / 8
 	if a.wakeAt == 0 {
 		s.schedule(a, w)
 	}
@@ -224,6 +223,6 @@ func (s *steering) depth(a *auto) float64 {
 
 func (s *steering) wake(a *auto) {
 	peak := max(s.peak, s.best)
-	p := &probing{kind: routine, resume: a.limit, peak: peak, mayRaise: a.limit < sagged*peak-0.5 && a.confirmed >= 2}
+	p := &probing{kind: routine, resume: a.limit, peak: peak, mayRaise: a.limit < sagged*peak && a.confirmed >= 2}
 	a.enter(p, max(min(a.limit, 1.2*s.recent.inFlight)*s.depth(a), leastLimit), CauseProbe)
 }
