@@ -32,8 +32,9 @@ const forgetAfter = 5 * time.Minute
 
 // A Breaker is a [weir.Gate] that refuses calls with [weir.BreakerOpen] while
 // their dependency is failing. Failure and Overload count against it, Success
-// for it, and Ignore only ends a run of failures. It has no goroutine, and always
-// runs on the system clock, as gobreaker does.
+// for it. Ignore ends a run of failures, and counts as a probe's success once a
+// Window has passed half-open. It has no goroutine, and always runs on the system
+// clock, as gobreaker does.
 type Breaker struct {
 	clock weir.Clock
 	spell atomic.Pointer[spell] // replaced under mu
@@ -157,8 +158,12 @@ func (c call) End(o weir.Outcome) {
 	case weir.Failure, weir.Overload:
 		_, _ = c.spell.circuit.Execute(fail)
 	case weir.Ignore:
-		// It may be a stream or a 4xx. Where all good calls are, stray failures must not add up.
+		// It may be a stream or a 4xx. Where all good calls are, stray failures must not
+		// add up, and the breaker must still close.
 		c.spell.streak = 0
+		if c.lease != nil && c.start >= c.spell.until+config.Window {
+			_, _ = c.spell.circuit.Execute(succeed)
+		}
 	}
 }
 

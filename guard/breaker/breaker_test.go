@@ -204,6 +204,24 @@ func TestFailedProbeReopens(t *testing.T) {
 	})
 }
 
+// Streams end their permits with Ignore, so a client that has only those never reports a success.
+func TestAWindowOfProbesThatDoNotFailClosesIt(t *testing.T) {
+	run(t, breaker.Config{}, func(f fixture) {
+		f.tripAndWait()
+		for range 10 {
+			f.calls(5, weir.Ignore)
+			f.is(breaker.HalfOpen)
+			time.Sleep(time.Second)
+		}
+		f.calls(5, weir.Unused)
+		f.calls(2, weir.Ignore)
+		f.is(breaker.HalfOpen)
+		f.calls(1, weir.Ignore)
+		f.calls(1, weir.Failure)
+		f.is(breaker.Closed)
+	})
+}
+
 func TestHungProbeLosesItsPlace(t *testing.T) {
 	run(t, breaker.Config{Probes: 1}, func(f fixture) {
 		f.tripAndWait()
