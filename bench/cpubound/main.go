@@ -40,6 +40,7 @@ type trial struct {
 	name      string
 	load      float64 // zero for callers that each call again as soon as they are answered
 	fanOut    int
+	mixed     bool
 	neighbour bool
 }
 
@@ -50,6 +51,8 @@ var trials = []trial{
 	{name: "neighbour", load: 0.3, neighbour: true},
 	{name: "fan-out", load: 0.5, fanOut: 32},
 	{name: "closed"},
+	{name: "mixed-2x", load: 2, mixed: true},
+	{name: "mixed-0.7x", load: 0.7, mixed: true},
 }
 
 var (
@@ -57,7 +60,7 @@ var (
 	services  = flag.String("service", "2ms", "CPU time of a call; a list")
 	cores     = flag.String("cores", "1", "GOMAXPROCS of the server; a list")
 	limiters  = flag.String("limiter", "weir,failsafe", "any of weir,failsafe,none")
-	only      = flag.String("trial", "2x,4x,0.8x,neighbour,fan-out", "any of those and closed")
+	only      = flag.String("trial", "2x,4x,0.8x,neighbour,fan-out", "any of those, closed, mixed-2x and mixed-0.7x")
 	warmUp    = flag.Duration("warm", 2*time.Second, "length of the calm load that comes first")
 	settle    = flag.Duration("settle", 0, "time under a trial's load before measuring starts")
 	length    = flag.Duration("length", 5*time.Second, "time for which a trial is measured")
@@ -101,7 +104,7 @@ func compare(s server) {
 		heading := func() string {
 			return fmt.Sprintf("%-8s %5d %7v %6.0f/s %-10s %-9s", s.Protocol, s.Cores, s.Service, capacity, t.name, s.Limiter)
 		}
-		s.FanOut, s.Neighbour = t.fanOut, t.neighbour
+		s.FanOut, s.Mixed, s.Neighbour = t.fanOut, t.mixed, t.neighbour
 		for _, s.Limiter = range choices(*limiters, "weir", "failsafe", "none") {
 			if t.load == 0 {
 				against(s, func(call rig.Caller) {

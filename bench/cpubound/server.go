@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"math/rand/v2"
 	"net/http"
 	"sync"
 	"time"
@@ -18,6 +19,9 @@ import (
 	"github.com/weir/weir/middleware/httplimit"
 )
 
+// In a mixed server one call in mixedOneIn computes, and the rest sleep for mixedWait.
+const mixedOneIn, mixedWait = 10, 20 * time.Millisecond
+
 // A server is what the server process is to be.
 type server struct {
 	Protocol  string // http or grpc
@@ -25,6 +29,7 @@ type server struct {
 	Cores     int
 	Service   time.Duration // of CPU, for each call
 	FanOut    int           // goroutines that share a call's work, if not zero
+	Mixed     bool          // whether most calls only wait, and a few do the work of all
 	Neighbour bool          // whether an unrelated goroutine is always busy
 }
 
@@ -61,6 +66,16 @@ func (s server) build() (rig.Server, error) {
 }
 
 func (s server) work() func() {
+	if s.Mixed {
+		burn := rig.Burn(mixedOneIn * s.Service)
+		return func() {
+			if rand.N(mixedOneIn) == 0 {
+				burn()
+			} else {
+				time.Sleep(mixedWait)
+			}
+		}
+	}
 	if s.FanOut == 0 {
 		return rig.Burn(s.Service)
 	}
