@@ -63,6 +63,7 @@ func (a *auto) Update(w Window) Decision {
 		a.start(w)
 	} else {
 		a.baseline.noteSpread(w)
+		a.baseline.coupling.cores.add(w, a.baseline.latency())
 		a.state.judge(a, w)
 	}
 	return a.decision()

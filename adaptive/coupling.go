@@ -12,7 +12,10 @@ const (
 
 // coupling correlates a call's latency with how many of the same limiter's calls
 // were in flight beside it.
-type coupling struct{ x, xx, y, yy, xy average }
+type coupling struct {
+	x, xx, y, yy, xy average
+	cores
+}
 
 // add takes in a window, with its log latencies measured from origin.
 func (c *coupling) add(w Window, origin float64) {
@@ -27,6 +30,9 @@ func (c *coupling) add(w Window, origin float64) {
 // strength is 1 at a backend with few workers, where queues come and go by
 // chance. It is 0 at a wide backend, or one that a fleet shares.
 func (c *coupling) strength() float64 {
+	if c.lumpy() {
+		return 1
+	}
 	x, y := c.x.value, c.y.value
 	variances := (c.xx.value - x*x) * (c.yy.value - y*y)
 	if variances < 1e-6 {

@@ -88,6 +88,9 @@ func (s *spell) add(w Window, c *calm, b *baseline) verdict {
 	}
 	s.moved = s.moved || !s.keptUp(w, c.rate.value, sameLoad+noise) || s.crept(c, b) || s.wandered() || s.pinned()
 	small := b.coupling.strength() * math.Pow(min(1, fewWorkers/(s.throughput*b.latency().Seconds())), 2)
+	if b.coupling.lumpy() {
+		small = 1
+	}
 	switch {
 	case s.moved && float64(s.calls) > standingCalls+coupledStandingCalls*small:
 		return doubtful

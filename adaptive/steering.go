@@ -77,7 +77,11 @@ func (a *auto) steer(limit float64) *steering {
 func (a *auto) aim(limit float64) float64 {
 	b := &a.baseline
 	small := aimSmall + (aimCoupled-aimSmall)*b.coupling.strength()
-	return 1 + aimQueue + aimSkew*math.Sqrt(b.skew()-1) + small/math.Sqrt(max(limit, 1))
+	queue := aimQueue + aimSkew*math.Sqrt(b.skew()-1) + small/math.Sqrt(max(limit, 1))
+	if b.coupling.lumpy() {
+		queue = max(queue, min(float64(lumpyWait)/float64(b.latency()), 1))
+	}
+	return 1 + queue
 }
 
 func (s *steering) judge(a *auto, w Window) {
@@ -190,15 +194,17 @@ func (s *steering) fits(a *auto, w Window) bool {
 	if !enough {
 		load *= 1 + sigmas/math.Sqrt(n)
 	}
-	unpressed := enough && refused*w.Limit < strayRefusals
+	unpressed, quick := enough && refused*w.Limit < strayRefusals, b.slowdown(s.recent)-1 < (a.aim(w.Limit)-1)/2
 	switch {
 	case load < fitsBelow/2*min(w.Limit, w.InFlight+1): // calls come in bunches
+		return true
+	case b.coupling.lumpy() && enough && refused < strayRefusals && quick:
 		return true
 	case b.coupling.strength() > 0.5:
 		return unpressed || idled && refused < chanceRefusals && load < fitsBelow*w.Limit && n >= fitsCalls/4
 	}
 	// A member of a fleet may be unpressed only because the others make room for it.
-	return unpressed && b.slowdown(s.recent)-1 < (a.aim(w.Limit)-1)/2
+	return unpressed && quick
 }
 
 func (s *steering) schedule(a *auto, w Window) {
