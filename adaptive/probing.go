@@ -121,7 +121,7 @@ func (p *probing) judge(a *auto, w Window) {
 		p.above, p.rose = p.above.merged(p.here), true
 		p.stepTo(a, up, CauseProbe)
 	case first && p.kind == routine, // it only joins an average, so it need not be precise
-		first && a.farBelowSafe() && b.trusted() && p.here.agrees(b.estimate) && !p.risen(b),
+		first && a.farBelowSafe() && b.trusted() && p.here.agrees(b.estimate) && !p.risen(b), // an outage has ended
 		b.error(p.here.n) <= max(min(p.rise(b), math.Ln2)/resolution, finestError):
 		p.explain(a, w)
 	}
