@@ -12,7 +12,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 )
 
@@ -38,6 +37,7 @@ func TestSwampedCoresBoundAPileUp(t *testing.T) {
 		assert.Zero(t, admitted(l, swamped))
 		assert.Equal(t, adaptive.CauseSwamped, l.Stats().Cause)
 
+		assert.Equal(t, 40, admitted(newLimiter(t, adaptive.Config{Algorithm: adaptive.Fixed(40)}), swamped))
 		l = newLimiter(t, adaptive.Config{MinLimit: 30})
 		assert.Equal(t, 30, admitted(l, swamped))
 		require.NoError(t, l.Update(adaptive.Config{MinLimit: 35}))
@@ -92,16 +92,14 @@ func (l onBusyCores) Acquire(ctx context.Context, r weir.Request) (weir.Permit, 
 }
 
 func TestAFewCallsThatComputeKeepTheCoreBusy(t *testing.T) {
-	testkit.LongSimulation(t)
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	const capacity = 1000
 	b := sim.Backend{Workers: 1, Network: 20 * ms, Service: []sim.Class{{Share: 9, Mean: 50 * time.Microsecond}, {Share: 1, Mean: 9550 * time.Microsecond}}}
 	s := story(phase(5*time.Second, 0.3*capacity, b), phase(30*time.Second, 2*capacity, b), phase(60*time.Second, 0.7*capacity, b))
-	result, err := sim.Run(s, func(c weir.Clock) (weir.Gate, error) {
+	r := playGate(t, s, func(c weir.Clock) (weir.Gate, error) {
 		l, err := adaptive.New(adaptive.Config{Clock: c})
 		return onBusyCores{l}, err
-	}, sim.Options{Seed: 1, Points: 95})
-	require.NoError(t, err)
-	assert.Greater(t, run{result}.mean(5, 35, served), 0.85*capacity)
-	assert.Less(t, run{result}.mean(40, 95, refused), 0.02)
+	})
+	assert.Greater(t, r.mean(5, 35, served), 0.85*capacity)
+	assert.Less(t, r.mean(40, 95, refused), 0.02)
 }

@@ -69,11 +69,16 @@ type run struct{ sim.Result }
 
 func play(t *testing.T, c adaptive.Config, s sim.Scenario) run {
 	t.Helper()
-	testkit.LongSimulation(t)
-	result, err := sim.Run(s, func(clock weir.Clock) (weir.Gate, error) {
+	return playGate(t, s, func(clock weir.Clock) (weir.Gate, error) {
 		c.Clock = clock
 		return adaptive.New(c)
-	}, sim.Options{Seed: 1, Points: max(int(s.Length()/time.Second), 2)})
+	})
+}
+
+func playGate(t *testing.T, s sim.Scenario, gate sim.NewGate) run {
+	t.Helper()
+	testkit.LongSimulation(t)
+	result, err := sim.Run(s, gate, sim.Options{Seed: 1, Points: max(int(s.Length()/time.Second), 2)})
 	require.NoError(t, err)
 	return run{result}
 }
