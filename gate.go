@@ -24,6 +24,10 @@ type Gate interface {
 type Request struct {
 	// Key picks a gate within a [Keyed]: a route, a host, a user.
 	Key string
+	// Route names the kind of call, such as "GET /orders/{id}". A limiter learns
+	// each route's latency, and sheds only the routes that cause an overload. It
+	// appears in logs and metrics. Middleware fills it in.
+	Route string
 	// Tenant names who the call is for, so that a limit can be shared fairly.
 	Tenant string
 	// Priority says which calls to shed last.
@@ -32,6 +36,12 @@ type Request struct {
 	NoWait bool
 	// CPU says how the process's cores are coping. Server middleware sets it.
 	CPU CPU
+	// Nested marks a call made for a request that a limiter further up has
+	// admitted. Work is already spent on it, so a limiter lets that one shed first.
+	Nested bool
+	// Origin identifies the user's request for which the call is made, or is zero.
+	// A full limiter gives calls with one Origin the same answer.
+	Origin uint64
 	// Cost is what the call takes from a rate, quota or stock. Less than 1
 	// counts as 1. A concurrency limit gives every call one slot.
 	Cost int

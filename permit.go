@@ -49,6 +49,32 @@ func (p Permit) Done(o Outcome) {
 	p.slot.Release(p.generation, o)
 }
 
+// Event reports that a streamed answer has produced an event. Call it for each
+// one. The call's latency is then the time to its first event and the gaps between
+// the rest, and never its lifetime. It holds its slot until Done.
+func (p Permit) Event() {
+	if s, ok := p.slot.(StreamSlot); ok {
+		s.Event(p.generation)
+	}
+}
+
+// Resume reports that the stream's reader has taken the last event, so that the
+// time since then does not count as the server's. It is needed only where a slow
+// reader can hold the stream up.
+func (p Permit) Resume() {
+	if s, ok := p.slot.(StreamSlot); ok {
+		s.Resume(p.generation)
+	}
+}
+
+// A StreamSlot is a [Slot] that wants to hear of a stream's events. Like Release,
+// its methods do nothing once the given use has ended, and are safe for concurrent use.
+type StreamSlot interface {
+	Slot
+	Event(generation uint64)
+	Resume(generation uint64)
+}
+
 // A Slot is what a gate keeps for an admitted call. A gate that reuses its
 // slots, numbering each use, admits calls without allocating.
 type Slot interface {

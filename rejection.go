@@ -50,6 +50,30 @@ func (r Reason) Exhausted() bool { return r >= OverRate }
 type Rejection struct {
 	reason     Reason
 	retryAfter time.Duration
+	why        *why
+}
+
+type why struct {
+	route   string
+	explain func() string
+}
+
+// Route names the route whose limit refused the call, or is empty.
+func (r *Rejection) Route() string {
+	if r.why == nil {
+		return ""
+	}
+	return r.why.route
+}
+
+// Explanation says in a sentence or two why the limit that refused the call is in
+// force now, or is empty. It may name other routes, so it is for the service's own
+// logs, and not for its callers.
+func (r *Rejection) Explanation() string {
+	if r.why == nil {
+		return ""
+	}
+	return r.why.explain()
 }
 
 // Reason says why the call was refused.
@@ -79,7 +103,7 @@ var recentRejections [4096]atomic.Pointer[Rejection]
 func Reject(reason Reason, retryAfter time.Duration) error {
 	const ms = time.Millisecond
 	millis := (min(max(retryAfter, 0), math.MaxInt64-ms) + ms - 1) / ms
-	want := Rejection{reason, millis * ms}
+	want := Rejection{reason: reason, retryAfter: millis * ms}
 
 	const places = uint64(len(recentRejections))
 	place := &recentRejections[(uint64(millis)+uint64(reason)*(places/uint64(NumReasons)))%places]
@@ -89,4 +113,11 @@ func Reject(reason Reason, retryAfter time.Duration) error {
 	r := new(want)
 	place.Store(r)
 	return r
+}
+
+// RejectRoute returns a rejection for a gate to keep, and to return each time
+// that it refuses a call on route for that reason. It calls explain only when
+// asked for its Explanation.
+func RejectRoute(reason Reason, route string, explain func() string) error {
+	return &Rejection{reason: reason, why: &why{route, explain}}
 }

@@ -43,6 +43,16 @@ type Stats struct {
 	// Cause is why the limit last moved.
 	Cause Cause
 
+	// Explanation says in plain words what the gate is holding back and why, or
+	// what trouble it has decided that shedding would not help with. It is empty
+	// while all is well.
+	Explanation string
+	// Routes has the figures of each route, in order of name.
+	Routes []RouteStats
+	// Decisions are the last few dozen times that the gate began or ceased to hold
+	// a route back, or decided not to, oldest first.
+	Decisions []Decision
+
 	Counts
 	// Readings are figures particular to one kind of gate.
 	Readings []Reading
@@ -60,6 +70,9 @@ type Counts struct {
 	Changes map[Cause]uint64
 	// Latency is of successful calls, and Wait of those that waited for admission.
 	Latency, Wait Histogram
+	// FirstEvent is of the time that streams took to their first event, and Gap of
+	// a sample of the gaps between their later ones.
+	FirstEvent, Gap Histogram
 }
 
 // A Reading is one named figure.
@@ -144,6 +157,8 @@ func (c *Counts) add(o *Counts) {
 	}
 	c.Latency.add(&o.Latency)
 	c.Wait.add(&o.Wait)
+	c.FirstEvent.add(&o.FirstEvent)
+	c.Gap.add(&o.Gap)
 }
 
 func addEach(to, from []uint64) {
