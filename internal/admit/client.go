@@ -42,6 +42,7 @@ type hostTime struct {
 
 // NewClient returns a Client for gate, with or without throttles.
 func NewClient(gate weir.Gate, throttled bool) *Client {
+	hasClients.Store(true)
 	c := &Client{gate: gate}
 	if reporter, ok := gate.(weir.Reporter); ok {
 		// Unlike a type assertion, this finds a Keyed within a chain or wrapper.
@@ -59,6 +60,7 @@ func NewClient(gate weir.Gate, throttled bool) *Client {
 // A Call is an admitted outgoing call. Like a permit it may be copied, and only
 // its first end counts.
 type Call struct {
+	ctx            context.Context
 	client         *Client
 	host           string
 	throttle, gate weir.Permit
@@ -66,7 +68,7 @@ type Call struct {
 
 // Begin admits a call to host, or returns why not.
 func (c *Client) Begin(ctx context.Context, host string, r weir.Request) (Call, error) {
-	call := Call{client: c, host: host}
+	call := Call{ctx: ctx, client: c, host: host}
 	if !c.keyed {
 		c.turnTo(host)
 	}
@@ -77,11 +79,15 @@ func (c *Client) Begin(ctx context.Context, host string, r weir.Request) (Call, 
 			if hint.host == host {
 				err = weir.Reject(weir.Backoff, time.Until(hint.time))
 			}
+			noteOverload(ctx)
 			return Call{}, err
 		}
 	}
 	if call.gate, err = c.gate.Acquire(ctx, r); err != nil {
 		call.throttle.Done(weir.Unused)
+		if refusal := RejectionOf(err); refusal != nil && WorthRetrying(refusal.Reason()) || errors.Is(err, context.DeadlineExceeded) {
+			noteOverload(ctx)
+		}
 		return Call{}, err
 	}
 	return call, nil
@@ -100,6 +106,9 @@ func (c *Call) Streaming() { c.gate.Done(weir.Ignore) }
 
 // Done ends a call that met no pushback.
 func (c *Call) Done(o weir.Outcome) {
+	if o == weir.Overload {
+		noteOverload(c.ctx)
+	}
 	c.gate.Done(o)
 	if o != weir.Unused {
 		o = weir.Ignore // a timeout is for the gate to act on
@@ -111,6 +120,7 @@ func (c *Call) Done(o weir.Outcome) {
 // none. A gate that several hosts share is not told, since it would cut the
 // calls to all of them.
 func (c *Call) PushedBack(wait time.Duration) {
+	noteOverload(c.ctx)
 	now := time.Now()
 	c.client.hint.Store(&hostTime{c.host, now.Add(min(wait, maxHint))})
 	c.throttle.Done(weir.Overload)

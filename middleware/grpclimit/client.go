@@ -13,6 +13,12 @@ import (
 	"github.com/weir/weir/internal/rpc"
 )
 
+// These are [admit.OriginHeader] and [admit.OverloadHeader].
+const (
+	originKey   = "weir-origin"
+	overloadKey = "weir-overload"
+)
+
 // UnaryClientInterceptor sends only the calls that gate admits. The rest fail
 // with the status that a server would give, in an error that also matches
 // [weir.ErrRejected]. Outcomes are as for [UnaryServerInterceptor].
@@ -114,7 +120,7 @@ func (s *settings) end(admitted *admit.Call, c Call, err error, trailer metadata
 	}
 	outcome := outcomeOf(c.Context, err)
 	wait, refused := pushbackOf(err, trailer)
-	if refused {
+	if refused || trailer[overloadKey] != nil {
 		outcome = weir.Overload
 	}
 	if outcome = s.judge(c, err, outcome); refused && outcome == weir.Overload {
@@ -133,6 +139,8 @@ func targetOf(cc *grpc.ClientConn) string {
 
 // outgoing completes r, and returns a context that passes on its priority and tenant.
 func (s *settings) outgoing(c Call, r *weir.Request) context.Context {
+	admit.Nest(c.Context, r)
 	priority, tenant := s.Outbound(c.Context, c, r)
-	return rpc.WithOutgoing(rpc.WithOutgoing(c.Context, PriorityKey, priority), TenantKey, tenant)
+	ctx := rpc.WithOutgoing(rpc.WithOutgoing(c.Context, PriorityKey, priority), TenantKey, tenant)
+	return rpc.WithOutgoing(ctx, originKey, s.OriginFor(c, r))
 }

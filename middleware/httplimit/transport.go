@@ -49,8 +49,10 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	ctx := r.Context()
 	request := weir.Request{Key: r.URL.Host}
+	admit.Nest(ctx, &request)
 	priority, tenant := t.Outbound(ctx, r, &request)
 	sent := web.WithHeader(web.WithHeader(r, PriorityHeader, priority), TenantHeader, tenant)
+	sent = web.WithHeader(sent, admit.OriginHeader, t.OriginFor(r, &request))
 	if t.Exempts(r) {
 		return t.Base.RoundTrip(sent)
 	}
