@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,7 +38,7 @@ type Idler interface {
 }
 
 func idle(g Gate) bool {
-	i, ok := g.(Idler)
+	i, ok := as[Idler](g)
 	return !ok || i.Idle()
 }
 
@@ -63,12 +65,15 @@ type Keyed struct {
 	keep    int // from this many keys on, idle gates go at once
 	now     func() time.Duration
 	refused [NumPriorities]atomic.Uint64
+	routes  routeNames
 
 	mu      sync.RWMutex
 	calls   atomic.Uint32
 	table   keyTable
 	hand    int   // the bucket last swept
 	dropped Stats // the totals of gates that are gone
+	// droppedRoutes are those of their routes.
+	droppedRoutes routeSum
 }
 
 type keyedEntry struct {
@@ -83,8 +88,8 @@ type keyedEntry struct {
 }
 
 type keyedCall struct {
-	entry  *keyedEntry
-	permit Permit
+	Permit
+	entry *keyedEntry
 }
 
 var keyedTickets ticket.Pool[keyedCall, Outcome]
@@ -104,6 +109,8 @@ func NewKeyed(c KeyedConfig) (*Keyed, error) {
 		keep:    cmp.Or(c.MaxKeys, defaultKeep),
 		now:     func() time.Duration { return time.Since(start) },
 		table:   newKeyTable(c.Clock != nil),
+
+		droppedRoutes: routeSum{},
 	}
 	if c.Clock != nil {
 		k.now = c.Clock.Now
@@ -120,17 +127,23 @@ func (k *Keyed) Acquire(ctx context.Context, r Request) (Permit, error) {
 			return Permit{}, err
 		}
 	}
+	admitted := false
+	defer func() { // deferred, in case the gate panics
+		if !admitted {
+			e.held.Add(-1)
+		}
+	}()
 	permit, err := e.gate.Acquire(ctx, r)
 	if err != nil {
-		e.held.Add(-1)
 		return Permit{}, err
 	}
-	return NewPermit(keyedTickets.Issue(keyedCall{e, permit})), nil
+	admitted = true
+	return NewPermit(keyedTickets.Issue(keyedCall{permit, e})), nil
 }
 
 func (c keyedCall) End(o Outcome) {
-	c.permit.Done(o)
-	c.entry.held.Add(-1)
+	defer c.entry.held.Add(-1)
+	c.Done(o)
 }
 
 // find starts a call on the key's entry, if it has one.
@@ -201,6 +214,9 @@ func (k *Keyed) sweep(n int) {
 			}
 			stats := statsOf(e.gate)
 			k.dropped.merge(stats.totals())
+			for _, r := range stats.Routes {
+				k.droppedRoutes.add(k.routes.of(r.Route), RouteStats{Admitted: r.Admitted, Rejected: r.Rejected})
+			}
 			return true
 		})
 	}
@@ -231,18 +247,28 @@ func (k *Keyed) Idle() bool {
 }
 
 // Stats adds up the amounts of all gates, dropped ones included, and gives the
-// worst of their latencies and levels. Its cost grows with the number of keys.
+// worst of their latencies and levels. Routes of one name are added up likewise,
+// and those past the first 256 as "(other)". Its cost grows with the number of keys.
 func (k *Keyed) Stats() Stats {
 	var sum Stats
 	k.mu.RLock()
 	entries := k.table.entries()
 	sum.merge(&k.dropped)
+	routes := maps.Clone(k.droppedRoutes)
 	k.mu.RUnlock()
 
 	for _, e := range entries {
 		stats := statsOf(e.gate)
+		stats.Decisions = slices.Clone(stats.Decisions)
+		for i := range stats.Decisions {
+			stats.Decisions[i].Key = e.key
+		}
 		sum.merge(&stats)
+		for _, r := range stats.Routes {
+			routes.add(k.routes.of(r.Route), r)
+		}
 	}
+	sum.Routes = routes.sorted()
 	own := Stats{Readings: []Reading{{Name: "keys", Help: "Keys that have a gate.", Value: float64(len(entries))}}}
 	for rank := range k.refused {
 		own.RejectedBy[KeyLimit][rank] = k.refused[rank].Load()

@@ -43,7 +43,9 @@ func (s RouteState) MarshalText() ([]byte, error) { return []byte(s.String()), n
 
 // A Decision records that a route's state changed, and on what evidence.
 type Decision struct {
-	At          time.Time
+	At time.Time
+	// Key is the key of the gate that decided, if that is within a [Keyed].
+	Key         string
 	Route       string
 	State       RouteState
 	Explanation string

@@ -1,7 +1,6 @@
 package weir
 
 import (
-	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/enum"
@@ -85,6 +84,9 @@ type Reading struct {
 	Value float64
 	// Counter marks a total that never falls.
 	Counter bool
+	// Headroom marks an amount that could still be admitted. A chain has the least
+	// of its gates' headroom, and the sum of their other readings.
+	Headroom bool
 }
 
 // Cause is why a limit moved: a word or two in snake case, from a small fixed set.
@@ -104,65 +106,3 @@ func (l Level) String() string { return enum.Name([]string{"safe", "busy", "shed
 
 // MarshalText spells the level's name in lower case.
 func (l Level) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
-
-func statsOf(g Gate) Stats {
-	if r, ok := g.(Reporter); ok {
-		return r.Stats()
-	}
-	return Stats{}
-}
-
-// merge adds another gate's amounts to s, and keeps the worse of each other figure.
-func (s *Stats) merge(o *Stats) {
-	s.Limit += o.Limit
-	s.InFlight += o.InFlight
-	s.Queued += o.Queued
-	s.Capacity += o.Capacity
-	s.Oldest = max(s.Oldest, o.Oldest)
-	s.Mean, s.Baseline = max(s.Mean, o.Mean), max(s.Baseline, o.Baseline)
-	s.P50, s.P90, s.P99 = max(s.P50, o.P50), max(s.P90, o.P90), max(s.P99, o.P99)
-	s.TargetP90, s.TargetP99 = max(s.TargetP90, o.TargetP90), max(s.TargetP99, o.TargetP99)
-	s.TargetUnreachable = s.TargetUnreachable || o.TargetUnreachable
-	if s.Cause == "" || o.Cause != "" && o.Level > s.Level {
-		s.Cause = o.Cause
-	}
-	s.Utilisation, s.Level = max(s.Utilisation, o.Utilisation), max(s.Level, o.Level)
-	s.add(&o.Counts)
-	for _, r := range o.Readings {
-		if i := slices.IndexFunc(s.Readings, func(have Reading) bool { return have.Name == r.Name }); i >= 0 {
-			s.Readings[i].Value += r.Value
-		} else {
-			s.Readings = append(s.Readings, r)
-		}
-	}
-}
-
-// totals returns only the figures that never fall.
-func (s *Stats) totals() *Stats {
-	return &Stats{Counts: s.Counts, Readings: slices.DeleteFunc(s.Readings, func(r Reading) bool { return !r.Counter })}
-}
-
-func (c *Counts) add(o *Counts) {
-	c.Admitted += o.Admitted
-	c.Rejected += o.Rejected
-	addEach(c.Completed[:], o.Completed[:])
-	for reason := range c.RejectedBy {
-		addEach(c.RejectedBy[reason][:], o.RejectedBy[reason][:])
-	}
-	for cause, n := range o.Changes {
-		if c.Changes == nil {
-			c.Changes = map[Cause]uint64{}
-		}
-		c.Changes[cause] += n
-	}
-	c.Latency.add(&o.Latency)
-	c.Wait.add(&o.Wait)
-	c.FirstEvent.add(&o.FirstEvent)
-	c.Gap.add(&o.Gap)
-}
-
-func addEach(to, from []uint64) {
-	for i, n := range from {
-		to[i] += n
-	}
-}

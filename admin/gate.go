@@ -45,7 +45,8 @@ type Rejections = [weir.NumReasons][weir.NumPriorities]uint64
 
 // A Gate is another gate with a [Mode]. [Registry.Add] makes one.
 type Gate struct {
-	inner weir.Gate
+	added weir.Gate
+	inner weir.Gate // added, as a weir.Reporter
 	mode  atomic.Uint32
 	// unasked counts the calls admitted while off.
 	unasked atomic.Uint64
@@ -56,12 +57,7 @@ type Gate struct {
 	seen, waived Rejections
 }
 
-func newGate(inner weir.Gate) *Gate {
-	if _, ok := inner.(weir.Reporter); !ok {
-		inner = &counted{gate: inner}
-	}
-	return &Gate{inner: inner}
-}
+func newGate(added weir.Gate) *Gate { return &Gate{added: added, inner: weir.Chain(added)} }
 
 // Acquire asks the inner gate, as far as the mode says to.
 func (g *Gate) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
@@ -94,17 +90,16 @@ func (g *Gate) SetMode(m Mode) {
 }
 
 // Unwrap returns the gate that was added.
-func (g *Gate) Unwrap() weir.Gate {
-	if c, ok := g.inner.(*counted); ok {
-		return c.gate
-	}
-	return g.inner
-}
+func (g *Gate) Unwrap() weir.Gate { return g.added }
 
 // Idle reports whether the inner gate is idle.
 func (g *Gate) Idle() bool {
-	idler, ok := g.Unwrap().(weir.Idler)
-	return !ok || idler.Idle()
+	for idler := range weir.Find[weir.Idler](g.added) {
+		if !idler.Idle() {
+			return false
+		}
+	}
+	return true
 }
 
 // Stats is the inner gate's, except that a call let through by the mode counts

@@ -110,6 +110,8 @@ type keyPart struct {
 	index int
 }
 
+func (k keyPart) Unwrap() weir.Gate { return k.gate }
+
 func (k keyPart) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
 	for range k.index {
 		_, r.Key, _ = strings.Cut(r.Key, keySeparator)
