@@ -6,12 +6,10 @@ import (
 	"io"
 	"net/http"
 	"net/http/httputil"
-	"net/url"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/guard/budget"
 	"github.com/weir/weir/internal/admit"
 	"github.com/weir/weir/internal/web"
 )
@@ -66,7 +64,7 @@ func (c *call) forward(r *http.Request) {
 		r.Body, c.upload.onWait = c.upload, c.waitForClient
 		if c.streamed = !c.upload.complete.Load(); c.streamed {
 			c.limitHold()
-		} else if len(r.Trailer) == 0 { // not every server reads chunked bodies
+		} else if r.GetBody = c.upload.again; len(r.Trailer) == 0 { // not every server reads chunked bodies
 			r.ContentLength, r.TransferEncoding = int64(c.upload.size), nil
 		}
 	}
@@ -104,48 +102,18 @@ func (c *call) watch(on bool) {
 	}
 }
 
-var forwardingHeaders = [...]string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"}
-
-func (c *call) rewrite(r *httputil.ProxyRequest) {
-	in, out := r.In.Header, r.Out.Header
-	r.Out.URL.RawQuery = r.In.URL.RawQuery // no decision here rests on it, so none of it need be dropped
-	r.SetURL(c.settings.upstream)
-	if !c.settings.RewriteHost {
-		r.Out.Host = r.In.Host
-	}
-	if c.client.relayed {
-		out["X-Forwarded-For"] = in["X-Forwarded-For"]
-	}
-	r.SetXForwarded()
-	for _, name := range forwardingHeaders {
-		if values := in[name]; c.client.relayed && values != nil {
-			out[name] = values
-		}
-	}
-
-	delete(out, admit.PriorityHeader)
-	delete(out, admit.TenantHeader)
-	if c.request.Priority != weir.Normal {
-		out.Set(admit.PriorityHeader, c.request.Priority.String())
-	}
-	if c.request.Tenant != "" {
-		out.Set(admit.TenantHeader, url.PathEscape(c.request.Tenant))
-	}
-	if !c.client.trusted {
-		delete(out, budget.Header)
-	}
-	delete(out, "Expect") // reading the body answers it
-}
-
 // RoundTrip implements [http.RoundTripper].
 func (c *call) RoundTrip(r *http.Request) (*http.Response, error) {
-	resp, err := c.proxy.transport.RoundTrip(r)
+	resp, err := c.proxy.sender.send(r)
 	c.answered.Store(true)
 	c.watch(false)
 	if err != nil {
 		return nil, err
 	}
 	c.outcome = web.Outcome(resp.StatusCode)
+	if resp.StatusCode == http.StatusNotImplemented || resp.StatusCode == http.StatusHTTPVersionNotSupported {
+		c.outcome = weir.Ignore // any client can ask for a method that the upstream lacks
+	}
 	if resp.StatusCode == http.StatusSwitchingProtocols {
 		c.permit.Done(weir.Ignore)
 		return resp, nil
@@ -196,6 +164,9 @@ func (c *call) blame(err error) weir.Outcome {
 // fail answers a call that got no response.
 func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
 	outcome := c.blame(err)
+	if outcome == weir.Failure && c.upload != nil && c.upload.partlySent() {
+		c.permit.Done(weir.Ignore) // servers hang up on a body that is too large for them
+	}
 	c.permit.Done(outcome)
 	closeIfUnread(w, c.upload)
 	switch {

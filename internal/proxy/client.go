@@ -64,12 +64,12 @@ func clientOf(r *http.Request, trusted []Network) client {
 	return c
 }
 
-// parseAddr reads an address with or without a port, or returns the zero Addr.
+// parseAddr reads an address with or without brackets and a port, or returns the zero Addr.
 func parseAddr(text string) netip.Addr {
 	withPort, err := netip.ParseAddrPort(text)
 	addr := withPort.Addr()
 	if err != nil {
-		addr, _ = netip.ParseAddr(text)
+		addr, _ = netip.ParseAddr(strings.Trim(text, "[]"))
 	}
 	return addr.Unmap().WithZone("")
 }

@@ -130,7 +130,7 @@ func (c Config) withDefaults() Config {
 	t.Upstream = cmp.Or(t.Upstream, time.Minute)
 	t.Drain = cmp.Or(t.Drain, 25*time.Second) // Kubernetes kills after 30 s
 
-	if !slices.ContainsFunc(c.Routes, Route{}.sameMatch) {
+	if !slices.ContainsFunc(c.Routes, func(r Route) bool { return slices.Contains(r.claims(), claim{}) }) {
 		c.Routes = append(slices.Clip(c.Routes), Route{})
 	}
 	c.Gates = maps.Collect(maps.All(c.Gates))
@@ -150,33 +150,47 @@ func (c Config) check() error {
 		return fmt.Errorf("there are %d routes and %d gates, and the limits are %d and %d", len(c.Routes), len(c.Gates), maxRoutes, maxGates)
 	}
 	c = c.withDefaults()
-	errs := []error{c.checkAddresses()}
-	names := slices.Sorted(maps.Keys(c.Gates))
+	return cmp.Or(c.checkAddresses(), c.checkRoutes(), c.checkGates())
+}
+
+func (c Config) checkRoutes() error {
+	claimed := map[claim]int{}
 	for i, r := range c.Routes {
-		field := fmt.Sprintf("Routes[%d]", i)
 		for _, name := range r.gates() {
-			if slices.Contains(names, name) {
-				continue
+			if _, defined := c.Gates[name]; !defined {
+				_, err := spelling.OneOf(name, slices.Sorted(maps.Keys(c.Gates))...)
+				return fmt.Errorf("Routes[%d] names an unknown gate, %w", i, cmp.Or(err, fmt.Errorf("%q: check its letter case", name)))
 			}
-			_, err := spelling.OneOf(name, names...)
-			errs = append(errs, fmt.Errorf("%s names an unknown gate, %w", field, cmp.Or(err, fmt.Errorf("%q: check its letter case", name))))
 		}
-		if j := slices.IndexFunc(c.Routes, r.sameMatch); j < i {
-			errs = append(errs, fmt.Errorf("%s matches the same requests as routes[%d]: %q", field, j, r.Path))
-		}
-	}
-	for _, name := range names {
-		if _, err := new(admin.Registry).Add(name, weir.Chain()); err != nil {
-			errs = append(errs, fmt.Errorf("in Gates[%q], %s", name, strings.TrimPrefix(err.Error(), "admin: ")))
-		}
-		if c.Gates[name].Quota != nil && c.Redis == "" {
-			errs = append(errs, fmt.Errorf("the quota in Gates[%q] needs redis to be set", name))
-		}
-		if !c.uses(name) {
-			errs = append(errs, fmt.Errorf("no route uses Gates[%q]: list it in a route's gates, or name it %s", name, defaultGate))
+		for _, requests := range r.claims() {
+			if j, taken := claimed[requests]; taken && j != i {
+				return fmt.Errorf("Routes[%d] matches the same requests as routes[%d]: %.200q", i, j, r.Path)
+			}
+			claimed[requests] = i
 		}
 	}
-	return cmp.Or(errs...)
+	return nil
+}
+
+func (c Config) checkGates() error {
+	used := map[string]bool{}
+	for _, r := range c.Routes {
+		for _, name := range r.gates() {
+			used[name] = true
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Gates)) {
+		_, err := new(admin.Registry).Add(name, weir.Chain())
+		switch {
+		case err != nil:
+			return fmt.Errorf("in Gates[%.200q], %s", name, strings.TrimPrefix(err.Error(), "admin: "))
+		case c.Gates[name].Quota != nil && c.Redis == "":
+			return fmt.Errorf("the quota in Gates[%q] needs redis to be set", name)
+		case !used[name]:
+			return fmt.Errorf("no route uses Gates[%q]: list it in a route's gates, or name it %s", name, defaultGate)
+		}
+	}
+	return nil
 }
 
 // Validate implements [spelling.Validator].

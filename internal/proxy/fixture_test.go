@@ -37,6 +37,10 @@ type gateway struct {
 
 func start(t *testing.T, settings string, upstream http.HandlerFunc) *gateway {
 	t.Parallel()
+	return launch(t, settings, upstream)
+}
+
+func launch(t *testing.T, settings string, upstream http.HandlerFunc) *gateway {
 	g := &gateway{T: t, upstream: httptest.NewServer(upstream), client: &http.Client{Transport: &http.Transport{DisableCompression: true}}}
 	c, err := g.parse(settings)
 	require.NoError(t, err)

@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"log"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -29,19 +28,16 @@ import (
 )
 
 const (
-	// idleConns is enough that a busy proxy does not dial for each call.
-	idleConns   = 4096
-	idleConnFor = 30 * time.Second
 	// complainEvery keeps a dead upstream from flooding the log.
 	complainEvery = 10 * time.Second
 )
 
 // A Proxy is the gateway's handler. [Proxy.Serve] runs it on its addresses.
 type Proxy struct {
-	settings  atomic.Pointer[settings]
-	registry  admin.Registry
-	transport *http.Transport
-	runQueue  *runq.Watch
+	settings atomic.Pointer[settings]
+	registry admin.Registry
+	sender   sender
+	runQueue *runq.Watch
 
 	logger     *slog.Logger
 	errorLog   *log.Logger
@@ -67,15 +63,8 @@ type settings struct {
 
 // New returns a proxy, or an error that names the invalid setting.
 func New(c Config, logger *slog.Logger) (*Proxy, error) {
-	p := &Proxy{runQueue: runq.New(), logger: logger, complaints: rate.Sometimes{Interval: complainEvery}}
+	p := &Proxy{sender: newSender(), runQueue: runq.New(), logger: logger, complaints: rate.Sometimes{Interval: complainEvery}}
 	p.errorLog = log.New(complainer{p}, "", 0)
-	p.transport = &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-		TLSHandshakeTimeout: 10 * time.Second,
-		MaxIdleConnsPerHost: idleConns,
-		IdleConnTimeout:     idleConnFor,
-		DisableCompression:  true,
-	}
 	if err := p.apply(c); err != nil {
 		return nil, err
 	}
@@ -155,15 +144,16 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		body = newUpload(w, r, s.Timeouts.Stall)
 		defer body.Close()
 	}
-	route := match(s.routes, r)
-	if route == nil {
-		http.Error(w, `weir: the path leaves its route through ".."`, http.StatusBadRequest)
+	route, err := s.match(r)
+	if err = cmp.Or(malformed(r), err); err != nil {
+		closeIfUnread(w, body)
+		http.Error(w, "weir: "+err.Error(), http.StatusBadRequest)
 		return
 	}
 	if body != nil && !route.Stream {
 		taken := body.readAhead(&p.chunksAhead)
 		defer p.chunksAhead.Add(-taken)
-		if body.failed.Load() {
+		if body.failed.Load() || body.complete.Load() && malformed(r) != nil { // its trailers have come
 			body.refuse(w)
 			return
 		}
@@ -186,7 +176,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // close lets go of the upstream and of Redis.
 func (p *Proxy) close() {
-	p.transport.CloseIdleConnections()
+	p.sender.pooled.CloseIdleConnections()
 	s := p.settings.Load()
 	for _, g := range s.gates {
 		g.close()

@@ -51,6 +51,9 @@ type upload struct {
 
 func newUpload(w http.ResponseWriter, r *http.Request, stall time.Duration) *upload {
 	u := &upload{client: r.Body, conn: http.NewResponseController(w), stall: stall}
+	if r.ContentLength < 0 && r.Trailer == nil {
+		r.Trailer = http.Header{} // for copies of r to share, in case trailers come unannounced
+	}
 	u.allow() // net/http reads on by itself if the body is not used
 	return u
 }
@@ -97,7 +100,7 @@ func (u *upload) note(n int, err error) (int, error) {
 }
 
 func (u *upload) Read(p []byte) (int, error) {
-	if n, left := u.replay(p); left {
+	if n, left := u.replay(p, &u.sent); left {
 		return n, nil
 	}
 	if !u.allow() {
@@ -117,17 +120,42 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// replay copies out what was read ahead, and reports whether any was left.
-func (u *upload) replay(p []byte) (n int, left bool) {
+// replay copies out what was read ahead from *sent on, and reports whether any was left.
+func (u *upload) replay(p []byte, sent *int) (n int, left bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.closed || u.sent == u.size {
+	if u.closed || *sent == u.size {
 		return 0, false
 	}
-	chunk := u.ahead[u.sent/chunkBytes][u.sent%chunkBytes:]
-	n = copy(p, chunk[:min(len(chunk), u.size-u.sent)])
-	u.sent += n
+	chunk := u.ahead[*sent/chunkBytes][*sent%chunkBytes:]
+	n = copy(p, chunk[:min(len(chunk), u.size-*sent)])
+	*sent += n
 	return n, true
+}
+
+// partlySent reports whether the upstream has been sent some of the body, but not all.
+func (u *upload) partlySent() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.sent > 0 && (u.sent < u.size || !u.complete.Load())
+}
+
+// again is the GetBody of a request whose whole body was read ahead.
+func (u *upload) again() (io.ReadCloser, error) { return io.NopCloser(&rerun{upload: u}), nil }
+
+type rerun struct {
+	upload *upload
+	sent   int
+}
+
+func (r *rerun) Read(p []byte) (int, error) {
+	if n, left := r.upload.replay(p, &r.sent); left {
+		return n, nil
+	}
+	if r.sent < r.upload.size {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	return 0, io.EOF
 }
 
 func (u *upload) Close() error {
