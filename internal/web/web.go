@@ -4,7 +4,6 @@ package web
 
 import (
 	"net/http"
-	"strings"
 
 	"github.com/weir/weir"
 )
@@ -73,11 +72,4 @@ func Outcome(status int) weir.Outcome {
 		return weir.Overload
 	}
 	return weir.Failure
-}
-
-// IsStream reports whether a response's type is one that has no end.
-func IsStream(h http.Header) bool {
-	mediaType, _, _ := strings.Cut(h.Get("Content-Type"), ";")
-	mediaType = strings.TrimSpace(mediaType)
-	return strings.EqualFold(mediaType, "text/event-stream") || strings.EqualFold(mediaType, "multipart/x-mixed-replace")
 }
