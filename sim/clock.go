@@ -22,6 +22,7 @@ func (e *engine) NewSleeper() weir.Sleeper { return &sleeper{engine: e} }
 type thread struct {
 	resume func() (struct{}, bool)
 	park   func(struct{}) bool
+	asking *visit // the last that it took to a gate
 }
 
 // drive runs threads, one at a time, until the last event.
@@ -60,7 +61,7 @@ func (s *sleeper) Sleep(ctx context.Context, d time.Duration) {
 		d = min(d, left)
 	}
 	e.alarms.push(e.now+min(max(d, 0), maxLength), s)
-	s.thread = e.thread
+	s.thread, e.thread.asking.sleeper = e.thread, s
 	e.sleeping++
 	s.thread.park(struct{}{})
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"math"
+	"time"
 
 	"github.com/weir/weir"
 )
@@ -10,15 +11,22 @@ import (
 // Oracle plays s against limits that are told the true capacity at every
 // instant and shared by the whole fleet, and returns the result of the best.
 // It marks the loss that no concurrency limit can be expected to avoid.
+//
+// With Routes, it limits those that ask for more than their fair share, where a
+// user's request first meets a gate under test, and refuses nothing further in.
 func Oracle(s Scenario, o Options) (Result, error) {
+	headrooms := []float64{1, 1.2, 1.5}
+	if len(s.Routes) > 0 { // light routes need a little room left for them
+		headrooms = []float64{0.85, 1, 1.2, 1.5}
+	}
 	best := Result{Loss: math.Inf(1)}
-	for _, headroom := range []float64{1, 1.2, 1.5} {
-		gate := &informed{headroom: headroom}
+	for _, headroom := range headrooms {
+		gate := &informed{headroom: headroom, inFlight: map[*route]*slots{}}
 		r, err := Run(s, gate.attach, o)
 		if err != nil {
 			return Result{}, err
 		}
-		if r.Loss < best.Loss {
+		if r.Loss+r.RouteLoss < best.Loss+best.RouteLoss {
 			best = r
 		}
 	}
@@ -28,27 +36,51 @@ func Oracle(s Scenario, o Options) (Result, error) {
 type informed struct {
 	engine   *engine
 	headroom float64
-	inFlight int
+	inFlight map[*route]*slots
 }
 
-// attach puts the one informed gate at every place of the first tier under test.
+// slots counts a route's calls in flight.
+type slots int
+
+// Release implements [weir.Slot]. The engine ends each permit exactly once.
+func (n *slots) Release(uint64, weir.Outcome) { *n-- }
+
+// attach puts the one informed gate at every place under test.
 func (g *informed) attach(clock weir.Clock) (weir.Gate, error) {
 	g.engine = clock.(*engine)
-	for i := range g.engine.tiers { // those built so far
-		if g.engine.tiers[i].Gate == nil {
-			return NoGate(clock)
-		}
-	}
 	return g, nil
 }
 
-func (g *informed) Acquire(context.Context, weir.Request) (weir.Permit, error) {
-	if float64(g.inFlight) >= g.engine.capacity*g.engine.idle.Seconds()*g.headroom-1e-6 {
+func (g *informed) Acquire(ctx context.Context, _ weir.Request) (weir.Permit, error) {
+	v := ctx.(*visit)
+	for caller := v.parent; caller != nil; caller = caller.parent {
+		if caller.route.tier.Gate == nil {
+			return weir.Permit{}, nil
+		}
+	}
+	if v.call.hangs { // it will take nothing from the others
+		return weir.Permit{}, nil
+	}
+	r := v.call.root.route
+	if g.inFlight[r] == nil {
+		g.inFlight[r] = new(slots)
+	}
+	inFlight := g.inFlight[r]
+	if float64(*inFlight) >= g.limit(r)-1e-6 {
 		return weir.Permit{}, weir.Reject(weir.AtLimit, 0)
 	}
-	g.inFlight++
-	return weir.NewPermit(g, 0), nil
+	*inFlight++
+	return weir.NewPermit(inFlight, 0), nil
 }
 
-// Release implements [weir.Slot]. The engine ends each permit exactly once.
-func (g *informed) Release(uint64, weir.Outcome) { g.inFlight-- }
+// limit is the calls in flight that give a route its share, by Little's law.
+func (g *informed) limit(r *route) float64 {
+	c := r.account.claim
+	switch {
+	case len(g.engine.claims) == 1:
+		return g.engine.knee * g.headroom
+	case c == nil || c.bottleneck == nil:
+		return math.Inf(1)
+	}
+	return c.gets * r.idle.mean / float64(time.Second) * g.headroom
+}

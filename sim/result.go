@@ -4,30 +4,44 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/latency"
 )
 
 // A Result is how one kind of gate fared in one run.
 //
 // Loss and Goodput are shares of the ideal: every call while the service can
-// keep up, and its capacity while it cannot.
+// keep up, and its capacity while it cannot. Routes divide that capacity by
+// max-min fairness: each is entitled to an equal part of the work of a full
+// resource, or to what it asks if that is less.
 type Result struct {
 	// Ideal is how many calls could have been served. If none could, Loss and
 	// Goodput have no meaning, and are zero.
 	Ideal float64
 	// Loss is the share of the ideal that was not served on time. A call is on
 	// time if it took at most twice as long as on an idle service; a short call
-	// may always wait for one mean latency.
+	// may always wait for one mean latency, and a call of a Route for 25 ms. What
+	// one route gets beyond its share does not make up for another's loss.
 	Loss float64
+	// RouteLoss is the mean of the routes' Loss. It weighs them equally, so that a
+	// rare one cannot be starved unseen. With no routes it is Loss.
+	RouteLoss float64
 	// Goodput is the share of the ideal that was served before its timeout.
 	Goodput float64
-	// Length is how long calls kept arriving.
+	// Start is the time on the gates' clock when the run began, and Length how long
+	// calls kept arriving.
+	Start  time.Time
 	Length time.Duration
 	// Calls counts calls, however many tries each had.
 	Calls int
 	// InFlight is the mean number of tries under way.
 	InFlight float64
 	Summary
+	Effort
+	// Phases lists the phases as they were played. Recorded calls have none.
+	Phases []PhaseResult
+	// Routes is empty if no call names a route.
+	Routes []RouteResult
+	// Resources are the scenario's or, if it has no Routes, each tier's backend.
+	Resources []ResourceResult
 	// Sources breaks the summary down by Source name, in order of appearance.
 	Sources []SourceResult
 	// Tiers has one element for each tier.
@@ -36,7 +50,8 @@ type Result struct {
 	Series []Point
 }
 
-// A Summary counts tries by how they ended.
+// A Summary counts users' tries by how they ended. One that a tier further in
+// refuses counts as rejected.
 type Summary struct {
 	// Offered is the sum of the next four.
 	Offered, Served, Rejected, TimedOut, Failed int
@@ -58,97 +73,45 @@ type TierResult struct {
 	Offered, Rejected int
 	// Gates is the final state of each gate that is a [weir.Reporter].
 	Gates []weir.Stats
+	// Decisions are those of the first gate, oldest first. A gate keeps only its
+	// latest, so a long run has them all only with Options.Points.
+	Decisions []weir.Decision
 }
 
-// fate is what is counted of a try.
-type fate uint8
-
-const (
-	served fate = iota
-	refused
-	timedOut
-	failed
-	offered
-	late
-	fates
-)
-
-type counter struct {
-	name      string
-	counts    [fates]int
-	latencies latency.Sketch
+// Effort is what users' tries took from the service, and how soon streams began.
+type Effort struct {
+	// Work is the time that they had on resources that can fill, and Wasted the
+	// part of it that went to tries which were then not served.
+	Work, Wasted time.Duration
+	// FirstEvent is of the time from the start of a try to its first event.
+	FirstEvent Percentiles
 }
 
-func (c *counter) add(f fate, took, onTime time.Duration) {
-	c.counts[f]++
-	if f == served {
-		c.latencies.Add(took)
-		if took > onTime {
-			c.counts[late]++
-		}
-	}
+// Percentiles describe some durations, and are zero if there were none.
+type Percentiles struct{ P50, P90, P99 time.Duration }
+
+// A PhaseResult is when a phase was played, from the start of the run.
+type PhaseResult struct {
+	Name       string
+	Start, End time.Duration
 }
 
-func (c *counter) merge(o *counter) {
-	for f, n := range o.counts {
-		c.counts[f] += n
-	}
-	c.latencies.Merge(&o.latencies)
+// A RouteResult is how users' calls to one route fared, with all the calls that
+// were made for them. Its figures mean what those of a [Result] do.
+type RouteResult struct {
+	Name, Tier           string
+	Ideal, Loss, Goodput float64
+	Summary
+	Effort
+	// Nested counts the calls that other routes made to it, and NestedRejected
+	// those of them that its gates refused.
+	Nested, NestedRejected int
 }
 
-func (c *counter) summary() Summary {
-	return Summary{
-		Offered: c.counts[offered], Served: c.counts[served], Rejected: c.counts[refused],
-		TimedOut: c.counts[timedOut], Failed: c.counts[failed], Late: c.counts[late],
-		Mean: c.latencies.Mean(), P50: c.latencies.Quantile(0.5), P90: c.latencies.Quantile(0.9), P99: c.latencies.Quantile(0.99),
-	}
-}
-
-// tally is the run's score so far.
-type tally struct {
-	calls    int
-	ideal    float64
-	busy     float64 // nanoseconds spent in flight by all tries
-	length   time.Duration
-	current  counter // since the last point of the series
-	bySource []*counter
-	series   series
-}
-
-func (t *tally) source(name string) *counter {
-	for _, c := range t.bySource {
-		if c.name == name {
-			return c
-		}
-	}
-	c := &counter{name: name}
-	t.bySource = append(t.bySource, c)
-	return c
-}
-
-func (e *engine) count(c *call, f fate) {
-	e.current.add(f, e.now-c.start, c.onTime)
-	if c.source != nil {
-		c.source.add(f, e.now-c.start, c.onTime)
-	}
-}
-
-func (e *engine) result() Result {
-	total := &e.current
-	points := e.series.points()
-	for _, b := range e.series.bins {
-		total.merge(&b.counter)
-	}
-	r := Result{Ideal: e.ideal, Length: e.length, Calls: e.calls, InFlight: e.busy / float64(max(e.now, 1)), Summary: total.summary(), Series: points}
-	if e.ideal > 0 {
-		r.Loss, r.Goodput = max(0, 1-float64(r.Served-r.Late)/e.ideal), float64(r.Served)/e.ideal
-	}
-	for _, c := range e.bySource {
-		r.Sources = append(r.Sources, SourceResult{c.name, c.summary()})
-	}
-	for i := range e.tiers {
-		t := &e.tiers[i]
-		r.Tiers = append(r.Tiers, TierResult{t.Name, t.offered, t.refused, t.stats()})
-	}
-	return r
+// A ResourceResult is how full a resource was.
+type ResourceResult struct {
+	Name string
+	// Utilisation is the share of its workers' time that was in use, or zero if it
+	// never fills.
+	Utilisation float64
 }

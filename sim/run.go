@@ -2,13 +2,10 @@ package sim
 
 import (
 	"cmp"
-	"fmt"
 	"iter"
 	"math/rand/v2"
 	"time"
 
-	"github.com/weir/weir"
-	"github.com/weir/weir/internal/check"
 	"github.com/weir/weir/internal/list"
 )
 
@@ -16,38 +13,36 @@ import (
 type Options struct {
 	// Seed picks the calls. With open-loop traffic, one seed gives every gate the same ones.
 	Seed uint64
-	// Points asks for a time series of at most that many points, from 2 to 100,000.
+	// Points asks for a time series, from 2 to 100,000. At most that many cover the
+	// time in which calls arrive. One more has the ends of those then under way.
 	Points int
 	// Calls replaces the scenario's traffic with recorded calls, in order of time.
-	// The first phase's backends then last until the calls run out.
+	// The first phase's backends then last until the calls run out. The scenario
+	// can have no Routes.
 	Calls iter.Seq[Call]
 	// Sleep makes the run sleep until each event. Inside a testing/synctest bubble
 	// that takes no time, and gates that only read the system clock follow it.
 	Sleep bool
 }
 
-// A Call is a recorded call.
-type Call struct {
-	// At is when it arrives, from the start of the run.
-	At time.Duration
-	// Work is its service time at the last tier.
-	Work time.Duration
-}
-
 // engine is one run.
 type engine struct {
 	Scenario
+	service
 	traffic
+	recording
 	tally
 	sleep bool
 	rng   *rand.Rand
-	tiers []tier
+	err   error
 
 	epoch, now time.Duration
 	over       bool
 	pending    list.List[call] // the tries under way, which share one timeout and so expire in order
-	timers     heap[time.Duration, step]
-	spare      []*call
+	timers     heap[time.Duration, timer]
+
+	spare       []*call
+	spareVisits []*visit
 
 	thread   *thread   // the one that is running
 	ready    []*thread // those that could, next last
@@ -57,33 +52,25 @@ type engine struct {
 
 // Run plays s against the gates that gate makes.
 func Run(s Scenario, gate NewGate, o Options) (Result, error) {
-	if err := cmp.Or(s.Validate(), check.First("sim", check.Optional("Options.Points", o.Points, 2, 100_000))); err != nil {
+	if err := cmp.Or(s.Validate(), o.check(s)); err != nil {
 		return Result{}, err
 	}
 	e := &engine{Scenario: s, sleep: o.Sleep, rng: rand.New(rand.NewPCG(o.Seed, 0x77656972))}
 	e.Backoff = cmp.Or(s.Backoff, defaultBackoff)
 	// Gates act on the clock's round numbers, so each seed starts at its own time.
 	e.epoch = time.Duration(1e18 + e.rng.Int64N(1e17))
-	for _, spec := range s.tiers() {
-		t, newGate := tier{Tier: spec}, spec.Gate
-		if newGate == nil {
-			newGate = gate
-		}
-		for range max(spec.Fleet, 1) {
-			g, err := newGate(e)
-			if err != nil {
-				return Result{}, fmt.Errorf("sim: making a gate: %w", err)
-			}
-			t.gates = append(t.gates, g)
-		}
-		e.tiers = append(e.tiers, t)
+	if err := e.build(gate); err != nil {
+		return Result{}, err
 	}
+	e.bursts, e.variesAt = newWander(s.Bursts), s.varyEvery()
 	e.series.start(o.Points, s.Length())
 	if o.Calls != nil {
 		var stop func()
 		e.read, stop = iter.Pull(o.Calls)
 		defer stop()
 		e.series.start(o.Points, 0)
+		e.named, e.variesAt = map[string]*account{}, never
+		e.mostRoutes = min(maxRecordedRoutes, maxFigures/max(o.Points, 1))
 	}
 	e.nextPhase()
 	e.drive()
@@ -110,35 +97,34 @@ func (e *engine) step() {
 		e.over = true
 		return
 	}
-	t := &e.tiers[0]
-	for i := 1; i < len(e.tiers); i++ {
-		if e.tiers[i].nextEnd < t.nextEnd {
-			t = &e.tiers[i]
+	r := e.delay
+	for _, other := range e.resources {
+		if other.nextEnd < r.nextEnd {
+			r = other
 		}
 	}
-	next = min(next, t.nextEnd, e.series.due)
+	next = min(next, r.nextEnd, e.series.due, e.variesAt)
 	e.advance(next)
 
 	switch next {
 	case alarm: // first, so that a sleeper wakes to the call that it left
 		e.alarms.pop().ring()
-	case t.nextEnd:
-		if done := t.finish(e.now); done.live() {
-			done.call.legs[done.call.depth].blocking = t.Blocking
-			e.proceed(done.call)
-		}
+	case r.nextEnd:
+		e.workDone(r)
 	case e.arrivesAt:
 		e.arrive()
 	case expires:
-		e.end(e.pending.Oldest(), timedOut)
+		e.expire(&e.pending.Oldest().root)
 	case timer:
-		if s := e.timers.pop(); s.live() {
-			s.do(e, s.call)
+		if t := e.timers.pop(); t.live() {
+			t.do(e, t.visit)
 		}
 	case e.series.due:
 		e.addPoint()
-	default:
+	case e.ends:
 		e.nextPhase()
+	default:
+		e.vary()
 	}
 }
 
@@ -151,14 +137,4 @@ func (e *engine) advance(to time.Duration) {
 	}
 	e.busy += float64(e.pending.Len()) * float64(to-e.now)
 	e.now = to
-}
-
-// stats returns the Stats of those of the tier's gates that report them.
-func (t *tier) stats() (all []weir.Stats) {
-	for _, g := range t.gates {
-		if r, ok := g.(weir.Reporter); ok {
-			all = append(all, r.Stats())
-		}
-	}
-	return all
 }

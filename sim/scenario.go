@@ -1,9 +1,9 @@
 // Package sim plays traffic against real gates in virtual time.
 //
-// A [Scenario] describes callers and the tiers of a service, and how both
-// change. [Run] plays it against one kind of gate, as a sequence of discrete
-// events on one core, and the same seed always gives the same [Result]. The
-// gates are the ones that run in production, on another [weir.Clock].
+// A [Scenario] describes callers, the tiers of a service and perhaps its routes,
+// and how they change. [Run] plays it against one kind of gate, as a sequence of
+// discrete events on one core, and the same seed always gives the same [Result].
+// The gates are the ones that run in production, on another [weir.Clock].
 //
 // The headline figure is loss: the share of the calls that the service could
 // have served which were refused, timed out or late. Shedding too much and
@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/enum"
 )
 
 const defaultBackoff = 100 * time.Millisecond
@@ -31,9 +32,16 @@ type Scenario struct {
 	Retries int
 	// Backoff is the mean pause after a failure. The default is 100 ms.
 	Backoff time.Duration
-	// Tiers are the services that a call passes through, in order. The default
-	// is one zero Tier.
+	// Tiers are services, each behind its own gates. Without Routes, every call
+	// passes through them all in order. The default is one zero Tier.
 	Tiers []Tier
+	// Routes are the kinds of call, and take the place of the phases' Backends.
+	// They work on Resources and call each other.
+	Routes    []Route
+	Resources []Resource
+	// Drift makes the service times of each backend or resource wander, and Bursts
+	// the rate of arrivals. Several variations multiply.
+	Drift, Bursts []Variation
 	// Phases follow each other in time, and are played Repeat times (at least once).
 	Phases []Phase
 	Repeat int
@@ -46,7 +54,8 @@ type NewGate func(weir.Clock) (weir.Gate, error)
 func NoGate(weir.Clock) (weir.Gate, error) { return weir.Chain(), nil }
 
 // A Tier is a backend behind gates. It does its own work for a call and then
-// calls the next tier, whose refusals it sees as [weir.Overload].
+// calls the next tier, whose refusals it sees as [weir.Overload]. In a scenario
+// with Routes it has only a Name, Gate and Fleet.
 type Tier struct {
 	Name string
 	// Gate makes this tier's gates. By default they are the kind under test.
@@ -65,6 +74,8 @@ type Tier struct {
 
 // A Phase is a stretch of time. It stands alone: nothing carries over.
 type Phase struct {
+	// Name labels it in Result.Phases.
+	Name   string
 	Length time.Duration
 	// Rate is Poisson arrivals a second, which do not slow down when the service
 	// does. If RampTo is set, the rate moves steadily to it.
@@ -72,16 +83,21 @@ type Phase struct {
 	// Callers each make one call at a time, pausing for a mean of Think between.
 	Callers int
 	Think   time.Duration
-	// Sources says who the calls are from. By default they are all ordinary.
+	// Sources says who the calls are from, and for which routes. By default they
+	// are all ordinary.
 	Sources []Source
-	// Backends has one element for each tier.
+	// Backends has one element for each tier, or none in a scenario with Routes.
 	Backends []Backend
+	// Resources says, by name, which resources are not in their usual condition.
+	Resources map[string]Condition
 }
 
 // A Source is one part of the traffic.
 type Source struct {
-	// Name labels its line in Result.Sources.
+	// Name labels its line in Result.Sources. A source of a Route needs none.
 	Name string
+	// Route is what it calls. It is required in a scenario with Routes.
+	Route string
 	// Share is its part of the calls, relative to the other sources.
 	Share    float64
 	Priority weir.Priority
@@ -100,9 +116,28 @@ type Backend struct {
 	Network time.Duration
 	// Stalled freezes all work.
 	Stalled bool
-	// ErrorShare of calls fail almost at once, whatever the load.
+	// ErrorShare of calls fail whatever the load, and use no worker.
 	ErrorShare float64
+	ErrorKind  ErrorKind
 }
+
+// ErrorKind is how a call fails when load is not the cause.
+type ErrorKind uint8
+
+// The kinds of error.
+const (
+	QuickError ErrorKind = iota // it fails almost at once, like a 500
+	Pushback                    // the same, but it looks like overload, like a 503
+	Hang                        // it is never answered
+	Impatient                   // its caller allows a tenth of the usual latency
+)
+
+var errorKindNames = []string{"error", "pushback", "hang", "impatient"}
+
+func (k ErrorKind) String() string { return enum.Name(errorKindNames, k) }
+
+// UnmarshalText reads the name that String gives.
+func (k *ErrorKind) UnmarshalText(text []byte) error { return enum.Parse(errorKindNames, text, k) }
 
 // A Class is one kind of work.
 type Class struct {
@@ -116,7 +151,7 @@ type Class struct {
 	Exponential bool
 }
 
-func (s Scenario) tiers() []Tier {
+func (s Scenario) allTiers() []Tier {
 	if len(s.Tiers) == 0 {
 		return []Tier{{}}
 	}
@@ -131,39 +166,22 @@ func (s Scenario) Length() (length time.Duration) {
 	return length * time.Duration(max(s.Repeat, 1))
 }
 
-// idle is the mean latency of a call that meets no queue.
-func (p *Phase) idle() (idle time.Duration) {
-	for _, b := range p.Backends {
-		idle += b.Network + b.mean()
-	}
-	return idle
-}
+func (b Backend) mean() time.Duration { return time.Duration(math.Round(moments(b.Service).mean)) }
 
-// capacity is the most calls a second that the tiers can finish.
-func (p *Phase) capacity(tiers []Tier) float64 {
-	capacity, later := math.Inf(1), time.Duration(0)
-	for i := len(tiers) - 1; i >= 0; i-- {
-		b := p.Backends[i]
-		held := b.mean()
-		if tiers[i].Blocking {
-			held += later
-		}
-		if b.Stalled {
-			return 0
-		} else if len(b.Service) > 0 {
-			capacity = min(capacity, float64(b.Workers)/held.Seconds())
-		}
-		later += b.Network + b.mean()
-	}
-	return capacity
-}
+// A spread is the mean and variance of a time, in nanoseconds.
+type spread struct{ mean, variance float64 }
 
-func (b Backend) mean() time.Duration {
-	var sum, shares float64
-	for _, c := range b.Service {
-		sum, shares = sum+c.Share*float64(c.Mean), shares+c.Share
+func moments(classes []Class) spread {
+	var sum, squares, shares float64
+	for _, c := range classes {
+		mean, excess := float64(c.Mean), math.Exp(c.Sigma*c.Sigma)
+		if c.Exponential {
+			excess = 2
+		}
+		sum, squares, shares = sum+c.Share*mean, squares+c.Share*mean*mean*excess, shares+c.Share
 	}
-	return time.Duration(math.Round(sum / cmp.Or(shares, 1)))
+	shares = cmp.Or(shares, 1)
+	return spread{sum / shares, max(squares/shares-sum*sum/shares/shares, 0)}
 }
 
 // Draw returns one service time.
@@ -174,20 +192,21 @@ func (c Class) Draw(rng *rand.Rand) time.Duration {
 	return time.Duration(float64(c.Mean) * math.Exp(c.Sigma*(rng.NormFloat64()-c.Sigma/2)))
 }
 
-// pick draws the index of one of items, in proportion to its share.
-func pick[T any](rng *rand.Rand, items []T, share func(*T) float64) int {
-	if len(items) == 1 {
+// drawFrom returns one service time from a mix of classes, or zero from none.
+func drawFrom(rng *rand.Rand, classes []Class) time.Duration {
+	switch len(classes) {
+	case 0:
 		return 0
+	case 1:
+		return classes[0].Draw(rng)
 	}
 	var total float64
-	for i := range items {
-		total += share(&items[i])
+	for i := range classes {
+		total += classes[i].Share
 	}
-	left := rng.Float64() * total
-	for i := range items {
-		if left -= share(&items[i]); left < 0 {
-			return i
-		}
+	i, left := 0, rng.Float64()*total
+	for ; i < len(classes)-1 && left >= classes[i].Share; i++ {
+		left -= classes[i].Share
 	}
-	return len(items) - 1
+	return classes[i].Draw(rng)
 }

@@ -4,22 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/check"
-)
-
-// The limits on a scenario, far above real use, keep a run to minutes and its
-// memory to hundreds of megabytes.
-const (
-	maxCalls    = 3e8 // counting retries, at each tier
-	maxInFlight = 2e6
-	maxRecorded = 5e5 // in flight, which is only found out on the way
-	maxTiers    = 16
-	maxFleet    = 10_000
-	maxPhases   = 100_000 // counting repeats
-	maxKinds    = 100     // of class or source in a phase
-	maxLength   = 366 * 24 * time.Hour
 )
 
 // Validate returns an error that names the first invalid field or exceeded limit.
@@ -27,97 +16,209 @@ func (s Scenario) Validate() error {
 	if len(s.Phases) == 0 {
 		return errors.New("sim: Phases is empty")
 	}
-	errs := []error{
+	gates := 0
+	for _, t := range s.Tiers {
+		gates += t.Fleet
+	}
+	if err := check.First("sim",
 		check.Range("Timeout", s.Timeout, time.Microsecond, maxLength),
-		check.Range("Retries", s.Retries, 0, 100),
+		check.Range("Retries", s.Retries, 0, maxRetries),
 		check.Optional("Backoff", s.Backoff, time.Microsecond, time.Hour),
 		check.Range("Repeat", s.Repeat, 0, maxPhases/len(s.Phases)),
 		check.Range("the number of Phases", len(s.Phases), 1, maxPhases),
-		check.Range("the number of Tiers", len(s.Tiers), 0, maxTiers),
-	}
-	gates := 0
-	for i, t := range s.Tiers {
-		errs, gates = append(errs, within("Tiers", i, t.check())), gates+t.Fleet
-	}
-	errs = append(errs, check.Range("the Fleet of all tiers", gates, 0, maxFleet))
-	for i, p := range s.Phases {
-		errs = append(errs, within("Phases", i, p.check(len(s.tiers()))))
-	}
-	if err := check.First("sim", errs...); err != nil {
+		each("Drift", s.Drift, maxVariations, Variation.check),
+		each("Bursts", s.Bursts, maxVariations, Variation.check),
+		each("Tiers", s.Tiers, maxTiers, s.checkTier),
+		check.Range("the Fleet of all tiers", gates, 0, maxFleet),
+		each("Resources", s.Resources, maxResources, s.checkResource),
+		check.Range("the number of Routes", len(s.Routes), min(len(s.Resources), 1), maxRoutes),
+	); err != nil {
 		return err
 	}
-	return check.First("sim", s.checkSize())
+	graph, err := s.checkRoutes()
+	if err == nil {
+		err = each("Phases", s.Phases, maxPhases, func(p Phase) error { return s.checkPhase(p, graph) })
+	}
+	if err == nil {
+		err = s.checkSize(graph)
+	}
+	return check.First("sim", err)
 }
 
-func within(list string, i int, err error) error {
-	if err == nil {
+// each checks the length of a list and then its items, and says which is at fault.
+func each[T any](list string, items []T, most int, checkItem func(T) error) error {
+	if err := check.Range("the number of "+list, len(items), 0, most); err != nil {
+		return err
+	}
+	for i, item := range items {
+		if err := checkItem(item); err != nil {
+			return fmt.Errorf("%s[%d].%w", list, i, err)
+		}
+	}
+	return nil
+}
+
+// forbid returns an error with the given text, which begins with a field's name, if wrong is true.
+func forbid(wrong bool, text string) error {
+	if wrong {
+		return errors.New(text)
+	}
+	return nil
+}
+
+// lookUp returns an error unless the name in a field was found in a list.
+func lookUp(found bool, field, name, list string) error {
+	if found {
 		return nil
 	}
-	return fmt.Errorf("%s[%d].%w", list, i, err)
+	return fmt.Errorf("%s is %.40q, and none of the %s is called that", field, name, list)
 }
 
-func (t Tier) check() error {
-	switch {
-	case t.Contention != 0 && !t.Sharing:
-		return errors.New("Contention needs Sharing") //nolint:staticcheck // begins with a field's name
-	case t.Blocking && t.Sharing:
-		return errors.New("Blocking needs a pool, not Sharing") //nolint:staticcheck // begins with a field's name
+func (o Options) check(s Scenario) error {
+	parts := len(s.Routes) + len(s.Resources) + 1
+	return check.First("sim",
+		check.Optional("Options.Points", o.Points, 2, min(100_000, maxFigures/parts)),
+		forbid(o.Calls != nil && len(s.Routes) > 0, "Options.Calls bring their own routes, so the scenario can have no Routes"))
+}
+
+func (v Variation) check() error {
+	return cmp.Or(check.Range("Sigma", v.Sigma, 0, 2), check.Range("Lasts", v.Lasts, time.Microsecond, maxLength))
+}
+
+func (s Scenario) checkTier(t Tier) error {
+	return cmp.Or(
+		forbid(len(s.Routes) > 0 && t.Sharing, "Sharing is set on a resource, in a scenario with routes"),
+		forbid(len(s.Routes) > 0 && t.Blocking, "Blocking is for a scenario without routes: give a step Hold"),
+		checkSharing(t.Sharing, t.Contention),
+		forbid(t.Blocking && t.Sharing, "Blocking needs a pool, not Sharing"),
+		check.Range("Fleet", t.Fleet, 0, maxFleet),
+	)
+}
+
+func checkSharing(sharing bool, contention float64) error {
+	return cmp.Or(forbid(contention != 0 && !sharing, "Contention needs Sharing"), check.Range("Contention", contention, 0, 100))
+}
+
+// resource returns the index of the first resource with a name, or -1.
+func (s Scenario) resource(name string) int {
+	return slices.IndexFunc(s.Resources, func(r Resource) bool { return r.Name == name })
+}
+
+func (s Scenario) checkResource(r Resource) error {
+	first := s.resource(r.Name)
+	s.Resources = s.Resources[first+1:]
+	return cmp.Or(
+		forbid(r.Name == "", "Name is empty"),
+		forbid(s.resource(r.Name) >= 0, fmt.Sprintf("Name is %.40q, like that of another resource", r.Name)),
+		check.Range("Workers", r.Workers, 0, maxInFlight),
+		checkSharing(r.Sharing, r.Contention),
+	)
+}
+
+func (s Scenario) checkPhase(p Phase, routes graph) error {
+	backends := len(s.allTiers())
+	if len(s.Routes) > 0 {
+		backends = 0
 	}
-	return cmp.Or(check.Range("Fleet", t.Fleet, 0, maxFleet), check.Range("Contention", t.Contention, 0, 100))
-}
-
-func (p Phase) check(tiers int) error {
 	err := cmp.Or(
 		check.Range("Length", p.Length, time.Microsecond, maxLength),
 		check.Range("Rate", p.Rate, 0, maxCalls),
 		check.Range("RampTo", p.RampTo, 0, maxCalls),
 		check.Range("Callers", p.Callers, 0, maxInFlight),
 		check.Range("Think", p.Think, 0, maxLength),
-		check.Range("Sources' length", len(p.Sources), 0, maxKinds),
-		check.Range("Backends' length", len(p.Backends), tiers, tiers),
+		check.Range("Backends' length", len(p.Backends), backends, backends),
+		forbid(len(s.Routes) > 0 && len(p.Sources) == 0 && (p.Rate > 0 || p.RampTo > 0 || p.Callers > 0), "Sources must say which routes are called"),
+		each("Sources", p.Sources, maxRoutes, func(source Source) error {
+			return cmp.Or(
+				checkShare(source.Share), check.Range("Tenants", source.Tenants, 0, maxCalls),
+				lookUp(routes[source.Route] != nil || len(routes) == 0 && source.Route == "", "Route", source.Route, "routes"))
+		}),
+		each("Backends", p.Backends, maxTiers, Backend.check),
 	)
-	for i, s := range p.Sources {
-		err = cmp.Or(err, within("Sources", i, cmp.Or(checkShare(s.Share), check.Range("Tenants", s.Tenants, 0, maxCalls))))
-	}
-	for i, b := range p.Backends {
-		err = cmp.Or(err, within("Backends", i, b.check()))
+	for _, name := range slices.Sorted(maps.Keys(p.Resources)) {
+		err = cmp.Or(err, lookUp(s.resource(name) >= 0, "Resources' key", name, "resources"))
+		if wrong := p.Resources[name].Validate(); wrong != nil {
+			err = cmp.Or(err, fmt.Errorf("Resources[%.40q].%w", name, wrong))
+		}
 	}
 	return err
 }
 
-func (b Backend) check() error {
-	err := cmp.Or(
-		check.Range("Workers", b.Workers, min(len(b.Service), 1), maxInFlight),
-		check.Range("Service's length", len(b.Service), 0, maxKinds),
-		check.Range("Network", b.Network, 0, time.Hour),
-		check.Range("ErrorShare", b.ErrorShare, 0, 1),
+// Validate returns an error that names the first invalid field.
+func (c Condition) Validate() error {
+	return cmp.Or(
+		check.Range("Workers", c.Workers, 0, maxInFlight),
+		check.Optional("Slower", c.Slower, 0.001, 1e6),
+		checkErrors(c.ErrorShare, c.ErrorKind),
 	)
-	for i, c := range b.Service {
-		err = cmp.Or(err, within("Service", i, cmp.Or(
-			checkShare(c.Share), check.Range("Mean", c.Mean, time.Microsecond, time.Hour), check.Range("Sigma", c.Sigma, 0, 3))))
-	}
-	return err
+}
+
+func (b Backend) check() error {
+	return cmp.Or(
+		check.Range("Workers", b.Workers, min(len(b.Service), 1), maxInFlight),
+		check.Range("Network", b.Network, 0, time.Hour),
+		checkErrors(b.ErrorShare, b.ErrorKind),
+		each("Service", b.Service, maxKinds, Class.check),
+	)
+}
+
+func (c Class) check() error {
+	return cmp.Or(checkShare(c.Share), check.Range("Mean", c.Mean, time.Microsecond, time.Hour), check.Range("Sigma", c.Sigma, 0, 3))
+}
+
+func checkErrors(share float64, kind ErrorKind) error {
+	return cmp.Or(check.Range("ErrorShare", share, 0, 1), check.Range("ErrorKind", kind, QuickError, Impatient))
 }
 
 func checkShare(share float64) error { return check.Range("Share", share, 1e-9, 1e9) }
 
-// checkSize bounds the work and memory of a run, supposing the worst.
-func (s Scenario) checkSize() error {
-	var seconds, calls, inFlight float64
-	tries, backoff := float64(1+s.Retries), cmp.Or(s.Backoff, defaultBackoff)
-	for _, p := range s.Phases {
-		rate, length := max(p.Rate, p.RampTo), p.Length.Seconds()
-		inFlight = max(inFlight, float64(p.Callers)+rate*min(tries*(s.Timeout+backoff).Seconds(), length*float64(max(s.Repeat, 1))))
-		rate += float64(p.Callers) / max(p.Think+min(p.idle(), backoff, s.Timeout), 1).Seconds()
-		seconds, calls = seconds+length, calls+rate*length*tries*float64(len(s.tiers()))
+// checkRoutes returns the scenario's routes by name, with their sizes.
+func (s Scenario) checkRoutes() (graph, error) {
+	routes := make(graph, len(s.Routes))
+	for i := range s.Routes {
+		r := &s.Routes[i]
+		if routes[r.Name] != nil {
+			return nil, fmt.Errorf("Routes[%d].Name is %.40q, like that of another route", i, r.Name)
+		}
+		routes[r.Name] = &node{Route: r}
 	}
-	switch repeat := float64(max(s.Repeat, 1)); {
-	case seconds*repeat > maxLength.Seconds():
-		return errors.New("the phases last longer than the limit of a year")
-	case calls*repeat > maxCalls:
-		return fmt.Errorf("the scenario could make %.3g calls, and the limit is %.0e: shorten it or lower its rate", calls*repeat, maxCalls)
-	case inFlight > maxInFlight:
-		return fmt.Errorf("%.3g calls could be in flight at once, and the limit is %.0e: lower the rate or the timeout", inFlight, maxInFlight)
+	err := each("Routes", s.Routes, maxRoutes, func(r Route) error {
+		return cmp.Or(
+			forbid(r.Name == "", "Name is empty"),
+			lookUp(r.Tier == "" || slices.ContainsFunc(s.Tiers, func(t Tier) bool { return t.Name == r.Tier }), "Tier", r.Tier, "tiers"),
+			forbid(len(r.Steps) == 0, "Steps is empty"),
+			each("Steps", r.Steps, maxSteps, func(step Step) error { return s.checkStep(step, routes) }),
+		)
+	})
+	if err == nil {
+		err = each("Routes", s.Routes, maxRoutes, func(r Route) error { return routes.measure(routes[r.Name]) })
 	}
-	return nil
+	return routes, err
+}
+
+func (s Scenario) checkStep(step Step, routes graph) error {
+	stream := step.Stream
+	streams := stream.Events != 0 || stream.Gap != 0
+	shaped := stream.Lead != nil || stream.Irregular
+	if step.Call != "" {
+		return cmp.Or(
+			forbid(step.Resource != "" || step.Service != nil || step.Hold || streams || shaped, "Call cannot go with work: make that a step of its own"),
+			lookUp(routes[step.Call] != nil, "Call", step.Call, "routes"),
+			check.Range("Times", step.Times, 0, maxTimes),
+			check.Range("Retries", step.Retries, 0, maxRetries),
+		)
+	}
+	i := s.resource(step.Resource)
+	return cmp.Or(
+		forbid(step.Times != 0 || step.AtOnce || step.Retries != 0, "Call is needed for Times, AtOnce and Retries"),
+		forbid(len(step.Service) == 0, "Service or Call is needed in every step"),
+		lookUp(i >= 0 || step.Resource == "", "Resource", step.Resource, "resources"),
+		forbid(step.Hold && (i < 0 || s.Resources[i].Sharing), "Hold needs a resource that is a pool"),
+		each("Service", step.Service, maxKinds, Class.check),
+		forbid(stream.Events != 0 && stream.Gap != 0, "Stream takes Events or a Gap, not both"),
+		forbid(shaped && !streams, "Stream needs Events or a Gap"),
+		check.Range("Stream.Events", stream.Events, 0, maxEvents),
+		check.Optional("Stream.Gap", stream.Gap, time.Microsecond, time.Hour),
+		each("Stream.Lead", stream.Lead, maxKinds, Class.check),
+	)
 }
