@@ -2,6 +2,7 @@ package redistest
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +17,8 @@ const clusterNodes, clusterSlots = 3, 16384
 type Cluster struct {
 	// Nodes are in the order of their slots.
 	Nodes []*Server
+
+	replicas []*Server
 }
 
 // StartCluster runs a Cluster, which takes about two seconds to form.
@@ -43,9 +46,66 @@ func StartCluster(t testing.TB) *Cluster {
 	return &c
 }
 
+// Holder returns the node that was given key's slot at the start.
+func (c *Cluster) Holder(key string) *Server {
+	slot, _ := c.Nodes[0].Do("cluster", "keyslot", key).Int()
+	return c.Nodes[((slot+1)*clusterNodes-1)/clusterSlots]
+}
+
+// AddReplica gives master a replica, and waits until every node knows of it.
+func (c *Cluster) AddReplica(master *Server) *Server {
+	master.t.Helper()
+	replica := start(master.t, true)
+	for _, peer := range c.Nodes {
+		replica.Do("cluster", "meet", "127.0.0.1", port(peer.Addr), peer.busPort)
+	}
+	knows := func(s *Server, text string) bool { return strings.Contains(s.Do("cluster", "nodes").String(), text) }
+	id := master.id()
+	replica.await("the cluster", func() bool { return knows(replica, id) })
+	replica.Do("cluster", "replicate", id)
+	replica.CatchUp(master)
+	for _, peer := range c.Nodes {
+		peer.await("news of the replica", func() bool { return knows(peer, "slave "+id) })
+	}
+	replica.await("the slots", func() bool { return strings.Contains(replica.Do("cluster", "info").String(), "cluster_state:ok") })
+	c.replicas = append(c.replicas, replica)
+	return replica
+}
+
+// MoveSlot moves key, which must be alone in its slot, as a resharding does.
+func (c *Cluster) MoveSlot(key string, from, to *Server) {
+	from.t.Helper()
+	slot := from.Do("cluster", "keyslot", key).Val()
+	to.Do("cluster", "setslot", slot, "importing", from.id())
+	from.Do("cluster", "setslot", slot, "migrating", to.id())
+	from.Do("migrate", "127.0.0.1", port(to.Addr), key, 0, patience.Milliseconds())
+	for _, node := range []*Server{to, from} {
+		node.Do("cluster", "setslot", slot, "node", to.id())
+	}
+	for _, node := range slices.Concat(c.Nodes, c.replicas) {
+		client := node.Client()
+		node.await("news of the move", func() bool {
+			addr, _ := redis.IsMovedError(client.Exists(context.Background(), key).Err())
+			return node == to || addr == to.Addr
+		})
+	}
+}
+
+func (s *Server) id() string {
+	id, _ := s.Do("cluster", "myid").Text()
+	return id
+}
+
 // Client returns a new client with default options, closed when the test ends.
-func (c *Cluster) Client() *redis.ClusterClient {
-	var options redis.ClusterOptions
+func (c *Cluster) Client() *redis.ClusterClient { return c.client(redis.ClusterOptions{}) }
+
+// PatientClient returns a client that waits for ever for a server that hangs, and
+// never rereads the slots of its own accord.
+func (c *Cluster) PatientClient() *redis.ClusterClient {
+	return c.client(redis.ClusterOptions{ReadTimeout: time.Hour, ClusterStateReloadInterval: time.Hour})
+}
+
+func (c *Cluster) client(options redis.ClusterOptions) *redis.ClusterClient {
 	for _, node := range c.Nodes {
 		options.Addrs = append(options.Addrs, node.Addr)
 	}

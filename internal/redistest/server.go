@@ -24,7 +24,7 @@ const (
 	startTries = 3
 )
 
-// A Server is a redis-server that keeps nothing on disk, and ends with its test.
+// A Server is a redis-server that saves only when told to or as a replica, and ends with its test.
 // Its methods are for the test's own goroutine.
 type Server struct {
 	// Addr is the server's host and port. It survives a restart.
@@ -65,9 +65,12 @@ func start(t testing.TB, clustered bool) *Server {
 func (s *Server) launch() bool {
 	s.t.Helper()
 	cmd := exec.Command(testkit.Program(s.t, "redis-server"),
-		"--bind", "127.0.0.1", "--port", port(s.Addr), "--dir", s.dir, "--save", "", "--appendonly", "no")
+		"--bind", "127.0.0.1", "--port", port(s.Addr), "--dir", s.dir, "--save", "", "--appendonly", "no",
+		// Resync at once, and through a file: a diskless one holds writes back for up to a second.
+		"--repl-diskless-sync", "no", "--hz", "100")
 	if s.busPort != "" {
-		cmd.Args = append(cmd.Args, "--cluster-enabled", "yes", "--cluster-port", s.busPort)
+		cmd.Args = append(cmd.Args, "--cluster-enabled", "yes", "--cluster-port", s.busPort,
+			"--cluster-node-timeout", "4000") // nodes also exchange news within half of this
 	}
 	cmd.Stdout, cmd.Stderr = &s.log, &s.log
 	require.NoError(s.t, cmd.Start())
@@ -119,7 +122,7 @@ func (s *Server) Kill() {
 	}
 }
 
-// Restart kills the server, and starts an empty one at the same address.
+// Restart kills the server, and starts one at the same address with what it last saved.
 func (s *Server) Restart() {
 	s.t.Helper()
 	s.Kill()

@@ -36,6 +36,7 @@ type lease struct {
 	spare  float64 // paid for, and to be given back
 	ahead  float64 // the tokens to hold, while leased
 
+	shard     *shard // of the latest request
 	last      reply
 	sentAt    time.Duration // of the latest request
 	grantedAt time.Duration // when the request that last answers was sent
@@ -46,7 +47,6 @@ type lease struct {
 	owes      bool          // a refund or a charge is waiting to be sent
 
 	batch []*waiter // the courier's
-	wire  []byte
 }
 
 func (q *Quota) newLease(key string) *lease {
@@ -75,7 +75,7 @@ func (l *lease) charge(ctx context.Context, units int64, noWait bool) error {
 	l.advance(s, now)
 	var err error
 	switch {
-	case l.alone || l.tokens >= cost || l.short(s):
+	case l.tokens >= cost || l.alone && (noWait || !l.leftBehind()) || !l.alone && l.short(s):
 		err = l.take(s, cost)
 	case noWait && !s.Exact:
 		// One call goes on credit, or a quiet key could never admit such calls.
@@ -83,13 +83,16 @@ func (l *lease) charge(ctx context.Context, units int64, noWait bool) error {
 			l.tokens, err = l.tokens-cost, nil
 		}
 		l.owes = true
-		l.launch()
+		l.launch(s)
 	default:
 		if err = ctx.Err(); err != nil {
 			break
 		}
+		if !l.launch(s) {
+			err = l.take(s, cost)
+			break
+		}
 		w := l.join(units)
-		l.launch()
 		_, err = l.await(ctx, w, s.timeout, func() error {
 			l.advance(s, l.quota.now())
 			l.goAlone(s, errSlow)
@@ -98,7 +101,7 @@ func (l *lease) charge(ctx context.Context, units int64, noWait bool) error {
 		return err
 	}
 	if l.due() {
-		l.launch()
+		l.launch(s)
 	}
 	l.mu.Unlock()
 	return err
@@ -131,11 +134,23 @@ func (l *lease) due() bool {
 	return since >= l.last.interval || l.tokens < l.ahead/2 && since >= l.last.interval/topUpsPerInterval
 }
 
-func (l *lease) launch() {
-	if !l.flying {
-		l.flying, l.sentAt = true, l.at
-		l.quota.dispatch(l.fly)
+// leftBehind reports whether a lease is alone only because nobody has used it
+// since Redis came back.
+func (l *lease) leftBehind() bool {
+	return !l.flying && !l.last.leased && l.at > l.expiry() && l.quota.link.Err() == nil && !l.quota.shardOf(l.key).isAway()
+}
+
+// launch sees that a request is on its way, or else goes to the fallback and reports false.
+func (l *lease) launch(s *settings) bool {
+	if l.flying {
+		return true
 	}
+	l.shard, l.sentAt = l.quota.shardOf(l.key), l.at
+	if l.flying = l.shard.send(l.at, l.fly); !l.flying {
+		l.cutOff = true
+		l.goAlone(s, nil)
+	}
+	return l.flying
 }
 
 // share is the fraction of the rate at which the node's tokens grow.
@@ -194,6 +209,7 @@ func (l *lease) spill(s *settings) {
 func (l *lease) goAlone(s *settings, why error) {
 	if !l.alone && why != nil {
 		l.quota.note(why)
+		l.shard.setAway(true)
 	}
 	l.alone = true
 	if !l.primed && !l.last.leased {
@@ -242,7 +258,7 @@ func (l *lease) refund(s *settings, cost float64) {
 	l.spill(s)
 	if !l.alone && !l.last.leased {
 		l.last.pause, l.owes = 0, true
-		l.launch()
+		l.launch(s)
 	}
 }
 
@@ -253,7 +269,7 @@ func (l *lease) Idle() bool {
 	defer l.mu.Unlock()
 	l.advance(s, l.quota.now())
 	if l.alone {
-		return !l.flying && l.tokens >= l.demand.dearest
+		return !l.flying && l.tokens >= l.demand.dearest || l.at < time.Duration(l.quota.crowdedUntil.Load())
 	}
 	return !l.flying && !l.last.leased && l.tokens >= 0
 }

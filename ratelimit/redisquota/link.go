@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/redisroute"
 	"github.com/weir/weir/internal/tally"
 	"github.com/weir/weir/internal/water"
 )
@@ -23,9 +24,6 @@ const (
 	retryPause = 100 * time.Millisecond
 	// maxBatch keeps one script from holding Redis for over a millisecond or so.
 	maxBatch = 1024
-	// courierLingers keeps a goroutine, and the stack that go-redis has grown,
-	// for the next request.
-	courierLingers = time.Second
 )
 
 var (
@@ -39,12 +37,11 @@ var (
 // never talk to Redis: a courier goroutine does, one numbered request at a time
 // for each key, and Redis answers a number that it has seen with the same reply.
 type link struct {
-	client redis.UniversalClient
+	router *redisroute.Router
 	node   string
 	seq    atomic.Uint64
 	ctx    context.Context // done once closed
 	cancel context.CancelFunc
-	jobs   chan func()
 	start  time.Time
 
 	requests, failures atomic.Uint64
@@ -56,7 +53,7 @@ type link struct {
 }
 
 func (l *link) open(client redis.UniversalClient) {
-	l.client, l.node, l.jobs, l.start = client, newID(), make(chan func()), time.Now()
+	l.router, l.node, l.start = redisroute.New(client), newID(), time.Now()
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 }
 
@@ -65,33 +62,12 @@ func newID() string { return rand.Text()[:16] }
 
 func (l *link) now() time.Duration { return time.Since(l.start) }
 
-// dispatch has a courier do job.
-func (l *link) dispatch(job func()) {
-	select {
-	case l.jobs <- job:
-	default:
-		go l.courier(job)
-	}
-}
-
-func (l *link) courier(job func()) {
-	idle := time.NewTicker(courierLingers)
-	defer idle.Stop()
-	job()
-	for worked := true; ; {
-		select {
-		case job := <-l.jobs:
-			job()
-			worked = true
-		case <-idle.C:
-			if !worked {
-				return
-			}
-			worked = false
-		case <-l.ctx.Done():
-			return
-		}
-	}
+// eval sends one request.
+func (l *link) eval(ctx context.Context, script *redis.Script, key string, args ...any) *redis.Cmd {
+	l.requests.Add(1)
+	return l.router.Do(ctx, key, func(client redis.UniversalClient) *redis.Cmd {
+		return script.Run(ctx, client, []string{key}, args...)
+	})
 }
 
 // note records how a request to Redis went.

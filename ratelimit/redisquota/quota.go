@@ -3,12 +3,18 @@ package redisquota
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/tally"
 )
+
+// maxKeyBytes is that of weir.Keyed.
+const maxKeyBytes = 1024
 
 // A Quota is one node's view of a rate that a fleet shares. It refuses with
 // [weir.OverQuota], and is safe for concurrent use.
@@ -16,6 +22,13 @@ type Quota struct {
 	link
 	settings atomic.Pointer[settings]
 	leases   weir.Gate // a *lease, or a Keyed of them
+
+	shardsMu sync.Mutex
+	shards   map[*redis.Client]*shard // by Cluster master, or one under nil
+
+	crowdedUntil  atomic.Int64 // a new key has lately found no room
+	auditedAt     atomic.Int64 // when Redis was last asked whether it evicts keys
+	evictingUntil atomic.Int64
 }
 
 // New returns a Quota, or an error that names the bad field. It does not contact
@@ -28,7 +41,8 @@ func New(client redis.UniversalClient, c Config) (*Quota, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &Quota{}
+	q := &Quota{shards: map[*redis.Client]*shard{}}
+	q.auditedAt.Store(int64(-auditEvery))
 	q.open(client)
 	q.settings.Store(s)
 	key := keyPrefix + "quota:" + c.Name
@@ -53,10 +67,33 @@ func (q *Quota) Acquire(ctx context.Context, r weir.Request) (permit weir.Permit
 	case q.ctx.Err() != nil:
 		err = weir.Reject(weir.Unavailable, 0)
 	default:
-		permit, err = q.leases.Acquire(ctx, r)
+		if permit, err = q.leases.Acquire(ctx, r); err != nil && q.makeRoom(r.Key, err) {
+			permit, err = q.leases.Acquire(ctx, r)
+		}
 	}
 	q.count(r, err)
 	return permit, err
+}
+
+// makeRoom reports whether err refuses a key for want of room. If so, keys on the
+// fallback may be dropped for a while. That gives one that returns a call too many,
+// and keeps an outage of Redis from shutting out every new key.
+func (q *Quota) makeRoom(key string, err error) bool {
+	rejection, ok := errors.AsType[*weir.Rejection](err)
+	if !ok || rejection.Reason() != weir.KeyLimit || len(key) > maxKeyBytes {
+		return false
+	}
+	q.crowdedUntil.Store(int64(q.now() + time.Second))
+	return true
+}
+
+// Err is why the latest request to Redis failed, if it did. Otherwise it is
+// [ErrEvicting] or nil.
+func (q *Quota) Err() error {
+	if err := q.link.Err(); err != nil || !q.evicting() {
+		return err
+	}
+	return ErrEvicting
 }
 
 // Config returns the settings as they were given.
@@ -83,7 +120,7 @@ func (q *Quota) Idle() bool { return q.leases.(weir.Idler).Idle() }
 func (q *Quota) Stats() weir.Stats {
 	l, single := q.leases.(*lease)
 	if !single {
-		s := q.stats(0)
+		s := q.quotaStats(0)
 		s.Readings = append(s.Readings, q.leases.(weir.Reporter).Stats().Readings...)
 		return s
 	}
@@ -98,8 +135,15 @@ func (q *Quota) Stats() weir.Stats {
 		utilisation = l.demand.rate() / max(share, minRate)
 	}
 	l.mu.Unlock()
-	s := q.stats(utilisation)
+	s := q.quotaStats(utilisation)
 	s.Capacity, s.Queued = share, queued
+	return s
+}
+
+func (q *Quota) quotaStats(utilisation float64) weir.Stats {
+	s := q.stats(utilisation)
+	s.Readings = append(s.Readings,
+		weir.Reading{Name: "redis_evicting", Help: "1 if Redis evicts keys, which can refill a quota early.", Value: tally.OneIf(q.evicting())})
 	return s
 }
 

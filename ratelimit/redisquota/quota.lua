@@ -11,8 +11,16 @@ local TRUCE = 1.5 -- seconds for every node to reconnect; go-redis redials each 
 local STATE, RECORD = '<ddddddddd', '<ddddd'
 local min, max = math.min, math.max
 
+-- Reports whether Redis has evicted keys and may again. An ACL can deny INFO.
+local function evicts()
+  local memory = redis.pcall('INFO', 'memory')
+  return type(memory) == 'string' and not string.find(memory, 'maxmemory_policy:noeviction', 1, true) and
+    string.find(redis.call('INFO', 'stats'), '\nevicted_keys:[1-9]')
+end
+
 local key, node, request = KEYS[1], ARGV[1], ARGV[2]
-local seq, rate, burst, demand, cost, gap, want, spare, most, had, nextCost = struct.unpack('<dddddddddd', request)
+local seq, rate, burst, demand, cost, gap, want, spare, most, had, seenAt, seenLeft, audit, nextCost =
+  struct.unpack('<ddddddddddddd', request)
 
 local stored = redis.call('HMGET', key, '', node)
 local myExpiry, myDemand, myClaim, myDrip = 0, 0, 0, 0
@@ -27,8 +35,11 @@ end
 local time = redis.call('TIME')
 local now = time[1] + time[2] / 1e6
 local tokens, at, swept, resumed, truce, nodes, demands, claims, drips = burst, now, 0, now, 0, 0, 0, 0, 0
+local born = now -- since when the bucket is known to have missed nothing
 if stored[1] then
-  tokens, at, swept, resumed, truce, nodes, demands, claims, drips = struct.unpack(STATE, stored[1])
+  local rest
+  tokens, at, swept, resumed, truce, nodes, demands, claims, drips, rest = struct.unpack(STATE, stored[1])
+  born = at < seenAt and now or rest <= #stored[1] and struct.unpack('<d', stored[1], rest) or 0
 end
 -- Up to a hundred nodes, the fleet renews 50 times a second in all.
 local interval = min(max(nodes / 50, 0.1), 2)
@@ -39,9 +50,10 @@ end
 
 -- After an outage, the first node back must not be given what the others are
 -- still using. During the truce each keeps what it had, and nothing refills.
-if had > 0 and myExpiry < now and now < resumed + TRUCE and truce == 0 then
+-- A quota that would not yield one call in that time needs none.
+if had > 0 and myExpiry < now and now < resumed + TRUCE and truce == 0 and rate * TRUCE >= cost then
   truce = resumed + TRUCE
-  if not stored[1] then tokens = 0 end
+  if not stored[1] then tokens = min(tokens, seenLeft) end
 end
 local refilled = rate * max(now - max(at, truce), 0)
 tokens = tokens + refilled * max(1 - drips, 0)
@@ -73,6 +85,11 @@ if myExpiry > swept then
 end
 if myExpiry + CLAIM_LINGERS > swept then
   claims = claims - myClaim
+end
+-- A bucket that was evicted, or came back from an older copy, has no more than
+-- this node last saw in it and what has been added since.
+if seenAt > 0 and (born > seenAt or at < seenAt) then
+  tokens = min(tokens, seenLeft + rate * max(now - seenAt, 0))
 end
 tokens = min(tokens + spare, burst)
 
@@ -111,10 +128,10 @@ end
 local life = max(term, min(3 * gap, 10))
 -- A node that has just joined finds every claim taken. A twentieth of its due
 -- keeps it going, and keeps the fleet within 105%.
-local reply = struct.pack('<ddddddddd', now < truce and 1 or 0, leased and 1 or 0, max(claim, min(fair / 20, most)),
-  drip, extra, tokens, interval, life, pause) .. table.concat(verdicts)
+local reply = struct.pack('<ddddddddddd', now < truce and 1 or 0, leased and 1 or 0, max(claim, min(fair / 20, most)),
+  drip, extra, tokens, interval, life, pause, now, audit > 0 and evicts() and 1 or 0) .. table.concat(verdicts)
 redis.call('HSET', key,
-  '', struct.pack(STATE, tokens, now, swept, resumed, truce, nodes, demands, claims, drips),
+  '', struct.pack(STATE, tokens, now, swept, resumed, truce, nodes, demands, claims, drips) .. struct.pack('<d', born),
   node, struct.pack(RECORD, seq, now + life, demand, claim, drip) .. reply)
 if sweeping then
   redis.call('EXPIRE', key, math.ceil(min(burst / rate, 1e9) + RECORD_LINGERS))

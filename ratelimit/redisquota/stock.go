@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -19,11 +20,16 @@ import (
 //go:embed stock.lua
 var stockSource string
 
-var stockScript = redis.NewScript(stockSource)
+var (
+	stockScript   = redis.NewScript(historySource + "local durable = false\n" + stockSource)
+	durableScript = redis.NewScript("local durable = true\n" + stockSource)
+)
 
 var (
-	// ErrNoStock means that a stock was never opened, or that Redis has lost its count.
-	ErrNoStock = errors.New("redisquota: Redis has no count of the stock that can be trusted")
+	// ErrNoStock means that a stock was never opened, or that Redis has lost its
+	// count or may have lost some of its sales.
+	ErrNoStock = errors.New("redisquota: Redis has no count of the stock that can be trusted: " +
+		"call Open with a count from your own records or, if Redis was restarted or moved and lost no write, call Resume")
 	// ErrOpen is returned by [Stock.Open] for a stock that already has a count.
 	ErrOpen = errors.New("redisquota: the stock is already open")
 )
@@ -36,8 +42,8 @@ type StockConfig struct {
 	// Timeout is the longest that a call waits for Redis, from a millisecond to a
 	// minute. The default is 40 ms.
 	Timeout time.Duration
-	// Durable keeps selling after Redis restarts or fails over. It is safe only if
-	// Redis never loses a write that it has acknowledged.
+	// Durable keeps selling after Redis restarts or fails over, and needs no INFO
+	// command. It is safe only if Redis never loses a write that it has acknowledged.
 	Durable bool
 }
 
@@ -48,14 +54,23 @@ type StockConfig struct {
 type Stock struct {
 	link
 	line
-	config  StockConfig
-	timeout time.Duration
+	couriers couriers
+	trust    trust
+	script   *redis.Script
+	timeout  time.Duration
 
-	sale    string // the opening that Redis last reported
+	account account
 	left    int64
-	refunds int64         // of that sale, and not yet sent
+	owes    bool          // a refund is waiting to be sent
 	away    bool          // the request in flight has failed or is late
 	landed  chan struct{} // closed when the courier finishes
+}
+
+// An account is a node's dealings with one opening of the stock.
+type account struct {
+	sale     string // the opening that Redis last reported
+	refunds  int64  // in all, so that they can be sent any number of times
+	lastSold uint64 // the number of the last request that sold something
 }
 
 // NewStock returns a Stock, or an error that names the bad field. It does not
@@ -67,25 +82,47 @@ func NewStock(client redis.UniversalClient, c StockConfig) (*Stock, error) {
 	if err := check.First("redisquota", check.RedisName(c.Name), checkTimeout(c.Timeout)); err != nil {
 		return nil, err
 	}
-	s := &Stock{config: c, timeout: cmp.Or(c.Timeout, defaultTimeout)}
+	s := &Stock{script: stockScript, timeout: cmp.Or(c.Timeout, defaultTimeout)}
+	if c.Durable {
+		s.script = durableScript
+	}
 	s.open(client)
+	s.couriers.open(s.ctx)
+	s.trust = trust{client: client, router: s.router, key: keyPrefix + "stock:" + c.Name}
 	return s, nil
 }
 
 type stockReply struct {
 	sale, verdicts string
 	left           int64
+	doubt          *doubt // with ErrNoStock, if there is a count
 }
 
+// run runs an operation, and again if Redis had a doubt: this node or another may
+// have settled it.
 func (s *Stock) run(ctx context.Context, operation, caller, sale string, units int64, more ...any) (stockReply, error) {
-	s.requests.Add(1)
-	args := append([]any{operation, caller, s.config.Durable, sale, units}, more...)
-	fields, err := stockScript.Run(ctx, s.client, []string{keyPrefix + "stock:" + s.config.Name}, args...).StringSlice()
+	send := func() (stockReply, error) {
+		args := append([]any{operation, caller, s.trust.proof(), sale, units}, more...)
+		return decodeStockReply(s.eval(ctx, s.script, s.trust.key, args...).StringSlice())
+	}
+	reply, err := send()
+	if reply.doubt != nil {
+		s.trust.settle(ctx, *reply.doubt)
+		if reply, err = send(); err == nil {
+			s.trust.settled.Store(nil)
+		}
+	}
+	return reply, err
+}
+
+func decodeStockReply(fields []string, err error) (stockReply, error) {
 	switch {
 	case errors.Is(err, redis.Nil):
 		return stockReply{}, ErrNoStock
 	case err != nil:
 		return stockReply{}, failed(err)
+	case len(fields) == 5:
+		return stockReply{doubt: &doubt{fields[0], fields[1], fields[2], fields[3], fields[4]}}, ErrNoStock
 	case len(fields) != 3:
 		return stockReply{}, fmt.Errorf("redisquota: the script's reply has %d fields", len(fields))
 	}
@@ -102,9 +139,27 @@ func (s *Stock) Open(ctx context.Context, count int) error {
 	}
 	sale := newID()
 	reply, err := s.run(ctx, "open", s.node, sale, int64(count))
-	if err == nil && reply.sale != sale {
+	if reply.doubt != nil {
+		reply, err = s.run(ctx, "replace", s.node, sale, int64(count))
+	}
+	if err != nil {
+		return err
+	}
+	if s.note(nil); reply.sale != sale {
 		return ErrOpen
 	}
+	return nil
+}
+
+// Resume sells on from the count that Redis holds, after [ErrNoStock]. Call it
+// once for the fleet, and only if you know that Redis lost no write, as after a
+// clean restart. It fails if the count is gone, or a node has found a sale missing.
+func (s *Stock) Resume(ctx context.Context) error {
+	_, err := s.run(ctx, "resume", s.node, "", 0)
+	if errors.Is(err, ErrNoStock) {
+		return fmt.Errorf("redisquota: the count is gone or lacks a sale, so only Open will do: %w", err)
+	}
+	s.note(err)
 	return err
 }
 
@@ -148,8 +203,10 @@ func (s *Stock) buy(ctx context.Context, cost int64) (sale string, err error) {
 	w := s.join(cost)
 	s.launch()
 	return s.await(ctx, w, s.timeout, func() error {
-		s.away = s.flying
-		s.note(errSlow)
+		if !s.away { // or else the reason is already noted
+			s.away = true
+			s.note(errSlow)
+		}
 		return unavailable()
 	})
 }
@@ -157,7 +214,7 @@ func (s *Stock) buy(ctx context.Context, cost int64) (sale string, err error) {
 func (s *Stock) launch() {
 	if !s.flying {
 		s.flying, s.landed = true, make(chan struct{})
-		s.dispatch(s.sell)
+		s.couriers.send(s.sell)
 	}
 }
 
@@ -166,18 +223,20 @@ func (s *Stock) sell() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var batch []*waiter
-	for len(s.waiting) > 0 || s.refunds > 0 {
-		batch = s.board(batch)
-		args := []any{s.seq.Add(1)}
+	for len(s.waiting) > 0 || s.owes {
+		batch, s.owes = s.board(batch), false
+		seq := s.seq.Add(1)
+		args := []any{seq, s.account.lastSold}
 		for _, w := range batch {
 			args = append(args, w.cost)
 		}
-		sale, refunds := s.sale, s.refunds
-		s.refunds = 0
-		reply, err := s.insist(sale, refunds, args)
+		reply, err := s.insist(s.account, args)
 		s.away = false
-		if reply.sale != s.sale {
-			s.sale, s.refunds = reply.sale, 0
+		if err == nil && reply.sale != s.account.sale {
+			s.account = account{sale: reply.sale}
+		}
+		if strings.Contains(reply.verdicts, "y") {
+			s.account.lastSold = seq
 		}
 		s.left = reply.left
 		for i, w := range batch {
@@ -187,7 +246,7 @@ func (s *Stock) sell() {
 			case reply.verdicts[i] != 'y':
 				w.answer(weir.Reject(weir.SoldOut, 0))
 			case w.state == gone:
-				s.refunds += w.cost
+				s.account.refunds, s.owes = s.account.refunds+w.cost, true
 			default:
 				w.sale = reply.sale
 				w.answer(nil)
@@ -200,12 +259,12 @@ func (s *Stock) sell() {
 
 // insist repeats a request until it is answered or the stock is closed, since
 // only the answer tells what was sold. It unlocks the stock meanwhile.
-func (s *Stock) insist(sale string, refunds int64, args []any) (stockReply, error) {
+func (s *Stock) insist(a account, args []any) (stockReply, error) {
 	for {
 		s.mu.Unlock()
-		reply, err := s.run(s.ctx, "sell", s.node, sale, refunds, args...)
-		s.note(err)
+		reply, err := s.run(s.ctx, "sell", s.node, a.sale, a.refunds, args...)
 		s.mu.Lock()
+		s.note(err)
 		if err == nil || errors.Is(err, ErrNoStock) || errors.Is(err, redis.ErrClosed) || s.ctx.Err() != nil {
 			return reply, err
 		}
@@ -232,8 +291,8 @@ func (p purchase) End(o weir.Outcome) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if p.sale == s.sale { // a stock that was opened again has been counted afresh
-		s.refunds += p.cost
+	if p.sale == s.account.sale { // a stock that was opened again has been counted afresh
+		s.account.refunds, s.owes = s.account.refunds+p.cost, true
 		s.launch()
 	}
 }
@@ -252,7 +311,7 @@ func (s *Stock) Stats() weir.Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stats.Queued = len(s.waiting)
-	stats.Readings = append(stats.Readings, weir.Reading{Name: "available", Help: "Units that could be admitted at once.", Value: float64(s.left)})
+	stats.Readings = append(stats.Readings, weir.Reading{Name: "available", Help: "Units that could be admitted at once.", Value: float64(s.left), Headroom: true})
 	return stats
 }
 

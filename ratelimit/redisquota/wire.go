@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/internal/tally"
 )
 
 //go:embed quota.lua
@@ -26,6 +28,9 @@ type request struct {
 	spare       float64 // tokens given back
 	most        float64 // the largest claim that the node has a use for
 	had         float64 // the claim that it believes Redis to hold for it
+	// What Redis last told the node: its time, or zero, and the tokens that it had.
+	seenAt, seenLeft float64
+	audit            bool // say whether Redis evicts keys
 }
 
 // A reply is quota.lua's answer. Shares are fractions of the rate.
@@ -39,16 +44,23 @@ type reply struct {
 	interval time.Duration
 	life     time.Duration // of the drip
 	pause    time.Duration // before asking again; zero if all was granted
-	verdicts string        // 'y' or 'n' for each cost
+	at       float64       // Redis's time, in Unix seconds
+	evicting bool
+	verdicts string // 'y' or 'n' for each cost
 }
 
 const (
 	floatBytes = 8
-	replyBytes = 9 * floatBytes
+	replyBytes = 11 * floatBytes
 )
 
-func (r *request) encode(to []byte, seq uint64, batch []*waiter) []byte {
-	for _, f := range [...]float64{float64(seq), r.rate, r.burst, r.demand, r.cost, r.gap, r.want, r.spare, r.most, r.had} {
+func (r *request) encode(seq uint64, batch []*waiter) []byte {
+	head := [...]float64{
+		float64(seq), r.rate, r.burst, r.demand, r.cost, r.gap, r.want, r.spare, r.most, r.had,
+		r.seenAt, r.seenLeft, tally.OneIf(r.audit),
+	}
+	to := make([]byte, 0, (len(head)+len(batch))*floatBytes)
+	for _, f := range head {
 		to = binary.LittleEndian.AppendUint64(to, math.Float64bits(f))
 	}
 	for _, w := range batch {
@@ -66,7 +78,8 @@ func decodeReply(text string, costs int) (reply, error) {
 	}
 	r := reply{
 		truce: float(0) != 0, leased: float(1) != 0, claim: float(2), drip: float(3), extra: float(4), left: float(5),
-		interval: seconds(float(6)), life: seconds(float(7)), pause: seconds(float(8)), verdicts: text[replyBytes:],
+		interval: seconds(float(6)), life: seconds(float(7)), pause: seconds(float(8)),
+		at: float(9), evicting: float(10) != 0, verdicts: text[replyBytes:],
 	}
 	if !r.truce && len(r.verdicts) != costs {
 		return reply{}, fmt.Errorf("the script answered %d of %d calls", len(r.verdicts), costs)

@@ -30,6 +30,8 @@ var (
 	renewSource string
 	//go:embed publish.lua
 	publishSource string
+	//go:embed invalidate.lua
+	invalidateSource string
 
 	claimScript   = redis.NewScript(prelude + claimSource)
 	renewScript   = redis.NewScript(prelude + renewSource)
@@ -50,10 +52,10 @@ func (t *Tier[K, V]) redisKey(key K) string {
 
 // claim returns the key's record, or the zero Record, and whether it took the
 // lock. It disbelieves a record whose load began trusted or longer ago, unless
-// that is negative.
+// that is negative, and one from before this node invalidated the key.
 func (t *Tier[K, V]) claim(l lock, trusted time.Duration) (r cache.Record[V], locked bool, err error) {
 	sent := time.Now()
-	reply, err := t.run(claimScript, l, t.config.LockTTL.Milliseconds(), trusted.Milliseconds())
+	reply, err := t.run(claimScript, l, t.config.LockTTL.Milliseconds(), trusted.Milliseconds(), t.invalidated.latest(l.key))
 	if err != nil {
 		return r, false, err
 	}
@@ -98,8 +100,8 @@ func (t *Tier[K, V]) run(script *redis.Script, l lock, args ...any) ([]any, erro
 	if err != nil {
 		return nil, err
 	}
-	reply, err := t.call(func(ctx context.Context) *redis.Cmd {
-		return script.Run(ctx, t.client, []string{l.key}, append([]any{l.owner}, args...)...)
+	reply, err := t.call(l.key, func(ctx context.Context, client redis.UniversalClient) *redis.Cmd {
+		return script.Run(ctx, client, []string{l.key}, append([]any{l.owner}, args...)...)
 	})
 	if err != nil {
 		permit.Done(weir.Failure)
@@ -112,11 +114,13 @@ func (t *Tier[K, V]) run(script *redis.Script, l lock, args ...any) ([]any, erro
 // call waits no longer than Timeout. By default go-redis ignores deadlines once
 // it has a connection, so the command is left to end on a goroutine of its own.
 // The client's pool bounds how many of those there can be.
-func (t *Tier[K, V]) call(command func(context.Context) *redis.Cmd) (*redis.Cmd, error) {
+func (t *Tier[K, V]) call(key string, command func(context.Context, redis.UniversalClient) *redis.Cmd) (*redis.Cmd, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), t.config.Timeout)
 	defer cancel()
 	done := make(chan *redis.Cmd, 1)
-	go func() { done <- command(ctx) }()
+	go func() {
+		done <- t.router.Do(ctx, key, func(client redis.UniversalClient) *redis.Cmd { return command(ctx, client) })
+	}()
 	select {
 	case reply := <-done:
 		return reply, t.report(reply.Err())

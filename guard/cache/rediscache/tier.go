@@ -19,6 +19,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/guard/breaker"
 	"github.com/weir/weir/guard/cache"
+	"github.com/weir/weir/internal/redisroute"
 )
 
 const (
@@ -32,9 +33,10 @@ const (
 
 // A Tier is a [cache.Shared] on Redis, for one cache. It needs no closing.
 type Tier[K comparable, V any] struct {
-	client  redis.UniversalClient
-	config  Config[K, V]
-	breaker *breaker.Breaker
+	router      *redisroute.Router
+	config      Config[K, V]
+	breaker     *breaker.Breaker
+	invalidated invalidations
 	// missed is when an Invalidate last failed. Any record from before then may be
 	// the one that should have gone, so this node believes none of them.
 	missed       atomic.Pointer[time.Time]
@@ -54,7 +56,7 @@ func New[K comparable, V any](client redis.UniversalClient, c Config[K, V]) (*Ti
 	if err != nil {
 		return nil, err
 	}
-	return &Tier[K, V]{client: client, config: c, breaker: b}, nil
+	return &Tier[K, V]{router: redisroute.New(client), config: c, breaker: b}, nil
 }
 
 // Fetch implements [cache.Shared].
@@ -120,10 +122,15 @@ func (t *Tier[K, V]) loadLocked(ctx context.Context, l lock, old cache.Record[V]
 // be open when Redis is back: a lost invalidation costs more than a wait.
 func (t *Tier[K, V]) Invalidate(key K) error {
 	name := t.redisKey(key)
-	_, err := t.call(func(ctx context.Context) *redis.Cmd { return t.client.Do(ctx, "del", name) })
+	reply, err := t.call(name, func(ctx context.Context, client redis.UniversalClient) *redis.Cmd {
+		return client.Do(ctx, "eval", prelude+invalidateSource, 1, name)
+	})
 	if err != nil {
 		t.missed.Store(new(time.Now()))
+		return err
 	}
+	at, err := reply.Int64()
+	t.invalidated.add(name, at)
 	return err
 }
 
