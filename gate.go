@@ -45,6 +45,10 @@ type Request struct {
 	// Cost is what the call takes from a rate, quota or stock. Less than 1
 	// counts as 1. A concurrency limit gives every call one slot.
 	Cost int
+	// Patience, if set, is done once the call should wait no longer. A gate then
+	// refuses it as if its wait had run out. Package admin sets it, so that a gate
+	// that stops enforcing lets go of the calls that wait.
+	Patience context.Context
 }
 
 // CPU describes the queue of goroutines that wait for a core. A call's latency

@@ -204,8 +204,8 @@ func (l *Limiter) grant() {
 // calls that are stuck are written off only while somebody takes the lock.
 func (l *Limiter) wait(w *waiter) (weir.Permit, error) {
 	for nap, left := leastStuck, w.longest; ; nap, left = min(2*nap, time.Minute), left-nap {
-		w.sleeper.Sleep(w.ctx, min(nap, left))
-		if w.answered.Load() || l.settle(w, nap >= left) {
+		impatient := clock.Sleep(w.ctx, w.request.Patience, w.sleeper, min(nap, left))
+		if w.answered.Load() || l.settle(w, impatient || nap >= left) {
 			permit, err := w.permit, w.err
 			w.ctx, w.request = nil, weir.Request{}
 			l.queue.spare.Put(w)

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/config/spelling"
 )
 
@@ -55,12 +56,31 @@ type Gate struct {
 	// booked as waived whenever it is read, so that no call pays for the count.
 	mu           sync.Mutex
 	seen, waived Rejections
+	// patience is given to calls, and ended to let go of those that wait.
+	patience atomic.Pointer[patience]
 }
 
-func newGate(added weir.Gate) *Gate { return &Gate{added: added, inner: weir.Chain(added)} }
+type patience struct {
+	context.Context
+	end context.CancelFunc
+}
+
+func newGate(added weir.Gate) *Gate {
+	g := &Gate{added: added, inner: weir.Chain(added)}
+	g.renewPatience()
+	return g
+}
+
+func (g *Gate) renewPatience() {
+	ctx, end := context.WithCancel(context.Background())
+	if old := g.patience.Swap(&patience{ctx, end}); old != nil {
+		old.end()
+	}
+}
 
 // Acquire asks the inner gate, as far as the mode says to.
 func (g *Gate) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
+	patience := g.patience.Load().Context // before the mode, so that no change falls between them
 	switch g.Mode() {
 	case Off:
 		g.unasked.Add(1)
@@ -70,8 +90,15 @@ func (g *Gate) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error)
 		permit, _ := g.inner.Acquire(ctx, r) // a call that is refused runs with the zero Permit
 		return permit, nil
 	}
+	if r.Patience == nil {
+		r.Patience = patience
+	} else { // one Gate is inside another
+		var cancel context.CancelFunc
+		r.Patience, cancel = clock.Either(patience, r.Patience)
+		defer cancel()
+	}
 	permit, err := g.inner.Acquire(ctx, r)
-	if err != nil && g.Mode() != Enforce && errors.Is(err, weir.ErrRejected) {
+	if err != nil && patience.Err() != nil && errors.Is(err, weir.ErrRejected) {
 		return weir.Permit{}, nil // the mode changed while the call waited
 	}
 	return permit, err
@@ -81,12 +108,15 @@ func (g *Gate) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error)
 func (g *Gate) Mode() Mode { return Mode(g.mode.Load()) }
 
 // SetMode changes the mode. The gate keeps what it has learned, and permits
-// that are out stay good. An unknown mode counts as Off.
+// that are out stay good. If it stops enforcing, calls that wait pass at once. An
+// unknown mode counts as Off.
 func (g *Gate) SetMode(m Mode) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.read()
-	g.mode.Store(uint32(min(m, Off)))
+	if g.mode.Store(uint32(min(m, Off))); m != Enforce {
+		g.renewPatience()
+	}
 }
 
 // Unwrap returns the gate that was added.

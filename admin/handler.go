@@ -1,11 +1,14 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
-	"reflect"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config/spelling"
@@ -22,8 +25,8 @@ type HandlerConfig struct {
 // Handler serves the registry as JSON. It checks no credentials, so serve it on
 // a private address or behind your own authentication.
 //
-//	GET   /gates         the state and settings of every gate
-//	GET   /gates/{name}  one gate, and a keyed gate's 100 most refused keys
+//	GET   /gates         the state, explanation and settings of every gate
+//	GET   /gates/{name}  one gate, with its routes, last decisions and 100 most refused keys
 //	PATCH /gates/{name}  {"mode": "dry_run", "config": {"target": {"p99": "250ms"}}}
 //
 // An update, in JSON or YAML, changes only what it names, and null restores a
@@ -33,14 +36,12 @@ func (r *Registry) Handler(c HandlerConfig) http.Handler {
 	mux.HandleFunc("GET /gates", func(w http.ResponseWriter, _ *http.Request) {
 		gates := []state{}
 		for name, entry := range r.All() {
-			gates = append(gates, stateOf(name, entry))
+			gates = append(gates, stateOf(name, entry, entry.Stats()))
 		}
 		reply(w, http.StatusOK, map[string][]state{"gates": gates})
 	})
 	mux.Handle("GET /gates/{name}", r.named(func(w http.ResponseWriter, req *http.Request, entry weir.Reporter) {
-		s := stateOf(req.PathValue("name"), entry)
-		s.Keys = worstKeys(entry)
-		reply(w, http.StatusOK, s)
+		reply(w, http.StatusOK, detailOf(req.PathValue("name"), entry))
 	}))
 	mux.Handle("PATCH /gates/{name}", r.named(func(w http.ResponseWriter, req *http.Request, entry weir.Reporter) {
 		if !c.Writable {
@@ -55,7 +56,7 @@ func (r *Registry) Handler(c HandlerConfig) http.Handler {
 			fail(w, http.StatusBadRequest, err)
 			return
 		}
-		reply(w, http.StatusOK, stateOf(req.PathValue("name"), entry))
+		reply(w, http.StatusOK, stateOf(req.PathValue("name"), entry, entry.Stats()))
 	}))
 	return mux
 }
@@ -78,35 +79,55 @@ func (r *Registry) update(entry weir.Reporter, body []byte) error {
 
 	var patch struct {
 		Mode   Mode
-		Config any
+		Config yaml.Node
 	}
 	gate, hasMode := entry.(*Gate)
 	if hasMode {
 		patch.Mode = gate.Mode()
 	}
-	live, hasConfig := tunable.Of(subject(entry))
-	if hasConfig {
-		patch.Config = live.Config()
-	}
-	before := patch
+	before := patch.Mode
 	if err := spelling.Decode(body, &patch); err != nil {
 		return err
 	}
-	if !hasMode && patch.Mode != before.Mode {
+	if !hasMode && patch.Mode != before {
 		return errors.New("this is not a gate, and has no mode")
 	}
-	if hasConfig && patch.Config == nil {
-		return errors.New("config cannot be null: name the settings to reset")
-	}
-	if !reflect.DeepEqual(patch.Config, before.Config) {
-		if err := live.Update(patch.Config); err != nil {
-			return spelling.Reword(err)
+	if !patch.Config.IsZero() {
+		if err := tune(tunables(entry), &patch.Config); err != nil {
+			return fmt.Errorf("config: %w", err)
 		}
 	}
-	if patch.Mode != before.Mode {
+	if patch.Mode != before {
 		gate.SetMode(patch.Mode)
 	}
 	return nil
+}
+
+// tune updates the one of an entry's gates that has the settings named in changes.
+func tune(gates []tunable.Settings, changes *yaml.Node) error {
+	if changes.ShortTag() == "!!null" {
+		return errors.New("it cannot be null: name the settings to reset")
+	}
+	var updates []func() error
+	var mistakes []error
+	for _, live := range gates {
+		config := live.Config()
+		if err := spelling.DecodeNode(changes, &config); err != nil {
+			mistakes = append(mistakes, err)
+			continue
+		}
+		updates = append(updates, func() error { return live.Update(config) })
+	}
+	switch len(updates) {
+	case 0:
+		return cmp.Or(errors.Join(mistakes...), errors.New("there are no settings to change: a keyed gate has them if admin.NewKeyed made it"))
+	case 1:
+		if err := updates[0](); err != nil {
+			return spelling.Reword(err)
+		}
+		return nil
+	}
+	return errors.New("several gates in the chain have these settings: add them to the registry one by one")
 }
 
 func reply[T any](w http.ResponseWriter, status int, body T) {

@@ -62,9 +62,7 @@ func (r *Registry) level(names []string) (weir.Level, error) {
 	level := weir.Safe
 	if len(names) == 0 {
 		for _, entry := range r.All() {
-			if enforcing(entry) && limitsConcurrency(entry) {
-				level = max(level, entry.Stats().Level)
-			}
+			level = max(level, levelOf(entry, limitsConcurrency))
 		}
 	}
 	slices.Sort(names)
@@ -73,22 +71,39 @@ func (r *Registry) level(names []string) (weir.Level, error) {
 		if err != nil {
 			return level, err
 		}
-		if enforcing(entry) {
-			level = max(level, entry.Stats().Level)
-		}
+		level = max(level, levelOf(entry, func(weir.Reporter) bool { return true }))
 	}
 	return level, nil
 }
 
-func enforcing(entry weir.Reporter) bool {
-	g, ok := entry.(*Gate)
-	return !ok || g.Mode() == Enforce
+// levelOf is the highest level among the entry's parts that count.
+func levelOf(entry weir.Reporter, counts func(weir.Reporter) bool) weir.Level {
+	level := weir.Safe
+	for part := range parts(entry) {
+		if counts(part) {
+			level = max(level, part.Stats().Level)
+		}
+	}
+	if gate, ok := entry.(weir.Gate); ok && level > weir.Safe && !enforcing(gate) {
+		return weir.Safe
+	}
+	return level
+}
+
+// enforcing reports whether every mode within gate is Enforce.
+func enforcing(gate weir.Gate) bool {
+	for g := range weir.Find[*Gate](gate) {
+		if g.Mode() != Enforce || !enforcing(g.added) {
+			return false
+		}
+	}
+	return true
 }
 
 // limitsConcurrency judges a keyed gate by one key, since a rate limit may have a million.
-func limitsConcurrency(entry weir.Reporter) bool {
-	for _, gate := range Keys(entry) {
+func limitsConcurrency(part weir.Reporter) bool {
+	for _, gate := range Keys(part) {
 		return gate.Stats().Limit > 0
 	}
-	return entry.Stats().Limit > 0
+	return part.Stats().Limit > 0
 }

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/weir/weir"
@@ -15,9 +16,10 @@ const (
 	restRatio = 100
 )
 
-// Log records changes of state until ctx is done: of a gate's water level, mode
-// and settings, and of whether its target can be reached. It looks about once a
-// second, so it adds nothing to a call, and no load can make it write more often.
+// Log records changes of state until ctx is done: each decision about a route,
+// with its explanation, and changes of a gate's water level, mode and settings, and
+// of whether its target can be reached. It looks about once a second, so it adds
+// nothing to a call, and no load can make it write more often.
 // A nil logger is [slog.Default]. Run it in its own goroutine.
 func (r *Registry) Log(ctx context.Context, logger *slog.Logger) {
 	if logger == nil {
@@ -68,16 +70,16 @@ func (s *sighting) logChanges(ctx context.Context, logger *slog.Logger, before s
 	if s.config != before.config {
 		logger.InfoContext(ctx, "settings changed", "from", before.config, "to", s.config)
 	}
+	for _, d := range s.Decisions {
+		if !slices.ContainsFunc(before.Decisions, func(old weir.Decision) bool {
+			return old.At.Equal(d.At) && old.Key == d.Key && old.Route == d.Route && old.State == d.State
+		}) { // the key is left out, since it may be a secret
+			logger.Log(ctx, s.severity(d.State != weir.Healthy), "route "+d.State.String(), "route", d.Route, "mode", s.mode, "explanation", d.Explanation)
+		}
+	}
 	if s.Level != before.Level {
-		severity := slog.LevelInfo
-		if s.Level == weir.Shedding && s.mode == Enforce {
-			severity = slog.LevelWarn
-		}
-		attrs := []any{"from", before.Level, "to", s.Level, "mode", s.mode, "rejected", s.Rejected}
-		if s.Limit > 0 {
-			attrs = append(attrs, "limit", s.Limit, "cause", s.Cause, "in_flight", s.InFlight, "p99", s.P99, "baseline", s.Baseline)
-		}
-		logger.Log(ctx, severity, "level changed", attrs...)
+		attrs := []slog.Attr{slog.Any("from", before.Level), slog.Any("to", s.Level), slog.Any("mode", s.mode), slog.Uint64("rejected", s.Rejected)}
+		logger.LogAttrs(ctx, s.severity(s.Level == weir.Shedding), "level changed", append(attrs, s.evidence()...)...)
 	}
 	switch {
 	case s.TargetUnreachable && !before.TargetUnreachable:
@@ -85,4 +87,29 @@ func (s *sighting) logChanges(ctx context.Context, logger *slog.Logger, before s
 	case before.TargetUnreachable && !s.TargetUnreachable:
 		logger.InfoContext(ctx, "target reachable again")
 	}
+}
+
+func (s *sighting) severity(bad bool) slog.Level {
+	if bad && s.mode == Enforce {
+		return slog.LevelWarn
+	}
+	return slog.LevelInfo
+}
+
+// evidence is the gate's explanation or, if it has none, the figures that it knows.
+func (s *sighting) evidence() []slog.Attr {
+	if s.Explanation != "" {
+		return []slog.Attr{slog.String("explanation", s.Explanation)}
+	}
+	if s.Limit == 0 {
+		return nil
+	}
+	attrs := []slog.Attr{slog.Int("limit", s.Limit), slog.Any("cause", s.Cause), slog.Int("in_flight", s.InFlight)}
+	if s.P99 > 0 {
+		attrs = append(attrs, slog.Duration("p99", s.P99))
+	}
+	if s.Baseline > 0 {
+		attrs = append(attrs, slog.Duration("baseline", s.Baseline))
+	}
+	return attrs
 }

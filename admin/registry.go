@@ -12,7 +12,8 @@
 //	Update(C) error
 //
 // for any struct C gets its settings shown and updated, under the names of C's
-// fields in snake case. A keyed gate needs [NewKeyed] for that.
+// fields in snake case. A keyed gate needs [NewKeyed] for that. The registry finds
+// both within a [weir.Chain] or a [weir.Wrapper].
 package admin
 
 import (

@@ -3,37 +3,37 @@ package admin
 import (
 	"cmp"
 	"encoding/json"
-	"iter"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/config/spelling"
-	"github.com/weir/weir/internal/tunable"
 )
 
 // shownKeys is how many of a keyed gate's keys its state lists.
 const shownKeys = 100
 
-// state is the JSON form of an entry. Its names are those of the metrics.
+// state is the JSON form of an entry. Its names are those of the metrics, and a
+// figure that is not known is absent.
 type state struct {
-	Name  string     `json:"name"`
-	Mode  string     `json:"mode,omitempty"`
-	Level weir.Level `json:"level"`
+	Name        string     `json:"name"`
+	Mode        string     `json:"mode,omitempty"`
+	Level       weir.Level `json:"level"`
+	Explanation string     `json:"explanation,omitempty"`
 
-	Limit    int        `json:"limit"`
+	Limit    int        `json:"limit,omitempty"`
 	Cause    weir.Cause `json:"cause,omitempty"`
 	InFlight int        `json:"in_flight"`
 	Queued   int        `json:"queued"`
-	Oldest   float64    `json:"oldest_permit_seconds"`
+	Oldest   float64    `json:"oldest_permit_seconds,omitempty"`
 
-	P50               float64 `json:"p50_seconds,omitempty"`
-	P90               float64 `json:"p90_seconds,omitempty"`
-	P99               float64 `json:"p99_seconds,omitempty"`
-	Baseline          float64 `json:"baseline_seconds,omitempty"`
-	TargetUnreachable bool    `json:"target_unreachable,omitempty"`
-	Capacity          float64 `json:"capacity_per_second,omitempty"`
-	Utilisation       float64 `json:"utilisation"`
+	P50               float64  `json:"p50_seconds,omitempty"`
+	P90               float64  `json:"p90_seconds,omitempty"`
+	P99               float64  `json:"p99_seconds,omitempty"`
+	Baseline          float64  `json:"baseline_seconds,omitempty"`
+	TargetUnreachable bool     `json:"target_unreachable,omitempty"`
+	Capacity          float64  `json:"capacity_per_second,omitempty"`
+	Utilisation       *float64 `json:"utilisation,omitempty"`
 
 	Admitted       uint64                       `json:"admitted"`
 	Rejected       uint64                       `json:"rejected"`
@@ -44,11 +44,35 @@ type state struct {
 	Readings       map[string]float64           `json:"readings,omitempty"`
 
 	Config json.RawMessage `json:"config,omitempty"`
-	Keys   []state         `json:"keys,omitempty"`
+
+	Routes    []route    `json:"routes,omitempty"`
+	Decisions []decision `json:"decisions,omitempty"`
+	Keys      []state    `json:"keys,omitempty"`
 }
 
-func stateOf(name string, entry weir.Reporter) state {
-	s := stateFrom(name, entry.Stats())
+type route struct {
+	Route       string          `json:"route"`
+	State       weir.RouteState `json:"state"`
+	Explanation string          `json:"explanation,omitempty"`
+	Limit       int             `json:"limit,omitempty"`
+	InFlight    int             `json:"in_flight"`
+	Streams     int             `json:"streams"`
+	Baseline    float64         `json:"baseline_seconds,omitempty"`
+	Latency     float64         `json:"latency_seconds,omitempty"`
+	Admitted    uint64          `json:"admitted"`
+	Rejected    uint64          `json:"rejected"`
+}
+
+type decision struct {
+	At          time.Time       `json:"at"`
+	Key         string          `json:"key,omitempty"`
+	Route       string          `json:"route"`
+	State       weir.RouteState `json:"state"`
+	Explanation string          `json:"explanation,omitempty"`
+}
+
+func stateOf(name string, entry weir.Reporter, stats weir.Stats) state {
+	s := stateFrom(name, stats)
 	if g, ok := entry.(*Gate); ok {
 		s.Mode, s.DryRunRejected = g.Mode().String(), byName(g.DryRunRejected())
 	}
@@ -56,14 +80,34 @@ func stateOf(name string, entry weir.Reporter) state {
 	return s
 }
 
+// detailOf adds the lists that are too long to give for every gate.
+func detailOf(name string, entry weir.Reporter) state {
+	stats := entry.Stats()
+	s := stateOf(name, entry, stats)
+	for _, r := range stats.Routes {
+		s.Routes = append(s.Routes, route{
+			Route: r.Route, State: r.State, Explanation: r.Explanation, Limit: r.Limit, InFlight: r.InFlight, Streams: r.Streams,
+			Baseline: r.Baseline.Seconds(), Latency: r.Latency.Seconds(), Admitted: r.Admitted, Rejected: r.Rejected,
+		})
+	}
+	for _, d := range stats.Decisions {
+		s.Decisions = append(s.Decisions, decision(d))
+	}
+	s.Keys = worstKeys(entry)
+	return s
+}
+
 func stateFrom(name string, s weir.Stats) state {
 	out := state{
-		Name: name, Level: s.Level,
+		Name: name, Level: s.Level, Explanation: s.Explanation,
 		Limit: s.Limit, Cause: s.Cause, InFlight: s.InFlight, Queued: s.Queued, Oldest: s.Oldest.Seconds(),
 		P50: s.P50.Seconds(), P90: s.P90.Seconds(), P99: s.P99.Seconds(), Baseline: s.Baseline.Seconds(),
-		TargetUnreachable: s.TargetUnreachable, Capacity: finite(s.Capacity), Utilisation: finite(s.Utilisation),
+		TargetUnreachable: s.TargetUnreachable, Capacity: finite(s.Capacity),
 		Admitted: s.Admitted, Rejected: s.Rejected, RejectedBy: byName(s.RejectedBy), Changes: s.Changes,
 		Completed: map[string]uint64{}, Readings: map[string]float64{},
+	}
+	if s.Capacity > 0 || s.Utilisation > 0 {
+		out.Utilisation = new(finite(s.Utilisation))
 	}
 	for o, n := range s.Completed {
 		if n > 0 {
@@ -96,42 +140,6 @@ func byName(counts Rejections) map[string]map[string]uint64 {
 		}
 	}
 	return named
-}
-
-// subject is what was given to Add or Watch.
-func subject(entry weir.Reporter) any {
-	if g, ok := entry.(*Gate); ok {
-		return g.Unwrap()
-	}
-	return entry
-}
-
-// settingsOf returns nil if the entry has no settings that JSON can hold.
-func settingsOf(entry weir.Reporter) json.RawMessage {
-	live, ok := tunable.Of(subject(entry))
-	if !ok {
-		return nil
-	}
-	settings, _ := spelling.JSON(live.Config())
-	return settings
-}
-
-// Keys yields the keys and gates within a registry's entry, if it is a
-// [weir.Keyed] or a [Keyed], and nothing otherwise.
-func Keys(entry weir.Reporter) iter.Seq2[string, weir.Reporter] {
-	return func(yield func(string, weir.Reporter) bool) {
-		keyed, ok := subject(entry).(interface {
-			All() iter.Seq2[string, weir.Gate]
-		})
-		if !ok {
-			return
-		}
-		for key, gate := range keyed.All() {
-			if reporter, ok := gate.(weir.Reporter); ok && !yield(key, reporter) {
-				return
-			}
-		}
-	}
 }
 
 // worstKeys returns the keys that have refused most calls, then the busiest.

@@ -213,7 +213,7 @@ func (g *gate[M, P]) Stats() weir.Stats {
 	p := g.lock()
 	defer g.mu.Unlock()
 	s := weir.Stats{Queued: g.waiting(), Capacity: p.rate, Readings: []weir.Reading{{
-		Name: "available", Help: "Units that could be admitted at once.",
+		Name: "available", Help: "Units that could be admitted at once.", Headroom: true,
 		Value: max(float64(p.size)-P(&g.meter).used(), 0),
 	}}}
 	g.report(p, g.at, g.turn.Load(), &s)

@@ -105,7 +105,7 @@ func (g *gate[M, P]) waitOrRefuse(ctx context.Context, r weir.Request, now time.
 	delay := g.delay(p, now, cost)
 	// A stock has no rate, and its calls wait in hope of a refund.
 	if (delay <= patience || p.rate == 0) && g.waiting() < maxWaiting && ctx.Err() == nil {
-		if takenAt, charged := g.wait(ctx, now, patience, cost); charged {
+		if takenAt, charged := g.wait(ctx, &r, now, patience, cost); charged {
 			if ctx.Err() == nil {
 				g.annex.waits.Add(max(takenAt-now, 0))
 				return g.issue(takenAt, cost), nil
@@ -130,7 +130,7 @@ func (g *gate[M, P]) refuse(priority weir.Priority, delay, patience time.Duratio
 
 // wait queues a call, and returns once it is charged or gives up. The gate is
 // unlocked while it sleeps.
-func (g *gate[M, P]) wait(ctx context.Context, now, patience time.Duration, cost int64) (takenAt time.Duration, charged bool) {
+func (g *gate[M, P]) wait(ctx context.Context, r *weir.Request, now, patience time.Duration, cost int64) (takenAt time.Duration, charged bool) {
 	w, _ := g.needAnnex().spare.Get().(*waiter)
 	if w == nil {
 		w = new(waiter)
@@ -150,7 +150,9 @@ func (g *gate[M, P]) wait(ctx context.Context, now, patience time.Duration, cost
 		}
 		w.sleeper = clock.Renew(p.clock, w.sleeper)
 		g.mu.Unlock()
-		w.sleeper.Sleep(ctx, wakeAt-now)
+		if clock.Sleep(ctx, r.Patience, w.sleeper, wakeAt-now) {
+			giveUp = now
+		}
 		g.mu.Lock()
 		p, now = g.plan.Load(), p.clock.Now()
 		if now >= giveUp {

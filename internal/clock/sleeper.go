@@ -98,3 +98,23 @@ func (s *sleeper) ring() {
 	default:
 	}
 }
+
+// Sleep is s.Sleep that also ends with patience, which is a [weir.Request]'s and
+// may be nil. It reports whether that has run out.
+func Sleep(ctx, patience context.Context, s weir.Sleeper, d time.Duration) (impatient bool) {
+	if patience == nil {
+		s.Sleep(ctx, d)
+		return false
+	}
+	ctx, cancel := Either(ctx, patience)
+	defer cancel()
+	s.Sleep(ctx, d)
+	return patience.Err() != nil
+}
+
+// Either returns a copy of ctx that also ends when other does.
+func Either(ctx, other context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(other, cancel)
+	return ctx, func() { stop(); cancel() }
+}

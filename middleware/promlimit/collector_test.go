@@ -144,3 +144,32 @@ func TestInvalidConfigs(t *testing.T) {
 	_, err = promlimit.New(promlimit.Config{Registry: new(admin.Registry), MaxKeys: -1})
 	require.ErrorContains(t, err, "MaxKeys")
 }
+
+func TestExportsRoutesAndStreamsAndNothingUnknown(t *testing.T) {
+	var registry admin.Registry
+	stats := weir.Stats{Limit: 100, Counts: weir.Counts{Admitted: 9}, Routes: []weir.RouteStats{
+		{},
+		{Route: "GET /chat", State: weir.Held, Limit: 8, InFlight: 8, Streams: 7, Baseline: time.Second / 4, Rejected: 3},
+		{Route: "GET /chat"},
+	}}
+	stats.FirstEvent.Buckets[0], stats.Wait.Buckets[1], stats.Wait.Buckets[41] = 7, 2, 1
+	require.NoError(t, registry.Watch("api", reporter(stats)))
+	lines := scraper(t, promlimit.Config{Registry: &registry})()
+	assert.Subset(t, lines, []string{
+		`weir_route_state{gate="api",route="(none)"} 0`,
+		`weir_route_state{gate="api",route="GET /chat"} 2`,
+		`weir_route_limit{gate="api",route="GET /chat"} 8`,
+		`weir_route_baseline_seconds{gate="api",route="GET /chat"} 0.25`,
+		`weir_route_rejected_total{gate="api",route="GET /chat"} 3`,
+		`weir_streams{gate="api"} 7`,
+		`weir_first_event_seconds_count{gate="api"} 7`,
+		`weir_event_gap_seconds_count{gate="api"} 0`,
+		`weir_wait_seconds_bucket{gate="api",le="0.000125"} 0`,
+		`weir_wait_seconds_bucket{gate="api",le="0.00025"} 2`,
+		`weir_wait_seconds_bucket{gate="api",le="131.072"} 2`,
+		`weir_wait_seconds_count{gate="api"} 3`,
+	})
+	for _, unknown := range []string{"weir_utilisation", "weir_route_latency", "weir_target_unreachable", `limit{gate="api",route="(none)"}`} {
+		assert.NotContains(t, strings.Join(lines, "\n"), unknown)
+	}
+}

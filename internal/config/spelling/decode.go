@@ -43,12 +43,12 @@ func decode(n *yaml.Node, v reflect.Value, path string) error {
 }
 
 func decodeValue(n *yaml.Node, v reflect.Value, path string) error {
-	if isNull(n) {
-		v.SetZero()
-		return nil
-	}
 	if v.Type() == reflect.TypeFor[yaml.Node]() {
 		v.Set(reflect.ValueOf(*n))
+		return nil
+	}
+	if isNull(n) {
+		v.SetZero()
 		return nil
 	}
 	if v.Type() == algorithmType {
