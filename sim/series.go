@@ -21,7 +21,7 @@ type Point struct {
 	InFlight int
 	// Limit is the sum of the limits of a tier's gates at End, and Cause why that
 	// of the first last moved. The tier is the first one with the gates under test.
-	// In a fleet of over 100, sums are estimated from 100 of them.
+	// Over 100 gates or keys are read only once they have had as many calls.
 	Limit int
 	Cause weir.Cause
 	// Changes counts the moves of that first gate's limit since the run began.
@@ -118,25 +118,14 @@ func (e *engine) closeBin() *bin {
 	if !math.IsInf(e.capacity, 1) {
 		p.Capacity, p.Knee = e.capacity, e.knee
 	}
-	routeLimits, tested := map[*tier]map[string]float64{}, e.tested()
 	for _, t := range e.tiers {
-		read := min(len(t.gates), eagerGates)
-		weight, limit := float64(len(t.gates))/float64(read), 0.0
-		routeLimits[t] = map[string]float64{}
-		for i, stats := range t.stats(read) {
-			if limit += weight * float64(stats.Limit); i == 0 && t == tested {
-				p.Cause, p.Changes = stats.Cause, stats.Changes
-			}
-			for _, r := range stats.Routes {
-				routeLimits[t][r.Route] += weight * float64(r.Limit)
-			}
-		}
-		if p.Tiers = append(p.Tiers, TierPoint{t.offered, t.refused, t.inFlight, int(math.Round(limit))}); t == tested {
-			p.Limit = int(math.Round(limit))
-		}
+		t.read()
+		p.Tiers = append(p.Tiers, TierPoint{t.offered, t.refused, t.inFlight, t.reading.limit})
 	}
+	tested := e.tested().reading
+	p.Limit, p.Cause, p.Changes = tested.limit, tested.cause, tested.changes
 	for _, a := range e.accounts {
-		p.Routes = append(p.Routes, a.point(int(math.Round(routeLimits[a.tier][a.name]))))
+		p.Routes = append(p.Routes, a.point(a.tier.reading.routeLimits[a.name]))
 	}
 	for _, r := range e.resources {
 		point := ResourcePoint{Workers: r.Workers, Busy: r.busy + float64(e.now-r.updated)*float64(r.inUse)}

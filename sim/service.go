@@ -2,17 +2,11 @@ package sim
 
 import (
 	"cmp"
-	"fmt"
-	"math"
 	"slices"
 	"time"
 
 	"github.com/weir/weir"
 )
-
-// eagerGates of a fleet are made at the start. The others are made for their
-// first call, so that a run's cost follows its calls and not its fleet.
-const eagerGates = 100
 
 // A service is what calls meet. The engine knows only routes: a scenario without
 // them gets a resource and a nameless route for each tier, which calls the next.
@@ -22,15 +16,6 @@ type service struct {
 	delay     *resource   // for steps that need none
 	routes    []*route
 	byName    map[string]*route
-}
-
-type tier struct {
-	Tier
-	newGate NewGate
-	gates   []weir.Gate // nil until made
-
-	offered, refused, inFlight int
-	decisions                  []weir.Decision
 }
 
 type route struct {
@@ -59,7 +44,7 @@ func (e *engine) build(gate NewGate) error {
 		if t.newGate == nil {
 			t.newGate = gate
 		}
-		for i := range min(len(t.gates), eagerGates) {
+		for i := range min(len(t.gates), fewGates) {
 			if e.makeGate(t, i); e.err != nil {
 				return e.err
 			}
@@ -108,14 +93,6 @@ func (e *engine) addResource(spec Resource) *resource {
 	return r
 }
 
-// makeGate makes one gate of a fleet. If it cannot, the run ends.
-func (e *engine) makeGate(t *tier, i int) {
-	var err error
-	if t.gates[i], err = t.newGate(e); err != nil {
-		t.gates[i], e.err, e.over = weir.Chain(), fmt.Errorf("sim: making a gate: %w", err), true
-	}
-}
-
 // apply puts the resources in the phase's condition.
 func (e *engine) apply(p *Phase) {
 	for i, r := range e.resources {
@@ -130,67 +107,4 @@ func (e *engine) apply(p *Phase) {
 		}
 		r.update(e.now)
 	}
-}
-
-// An outlook is what one call of a route can expect.
-type outlook struct {
-	idle     spread  // its latency when it meets no queue
-	succeeds float64 // the chance that it meets no error
-	needs    []need
-}
-
-// A need is the mean time for which a call has a worker of a resource.
-type need struct {
-	resource *resource
-	time     float64
-}
-
-func (o *outlook) need(r *resource, time float64) {
-	if i := slices.IndexFunc(o.needs, func(n need) bool { return n.resource == r }); i >= 0 {
-		o.needs[i].time += time
-	} else if r.bounded() || r.Stalled {
-		o.needs = append(o.needs, need{r, time})
-	}
-}
-
-// foresee brings a route's outlook up to date.
-func (e *engine) foresee(r *route) *outlook {
-	o := &r.outlook
-	if r.reckoned == e.reckonings {
-		return o
-	}
-	r.reckoned, *o = e.reckonings, outlook{succeeds: 1, needs: o.needs[:0]}
-	for i := len(r.steps) - 1; i >= 0; i-- { // from the last, as a held worker waits for those after it
-		s := &r.steps[i]
-		var takes spread
-		if s.callee != nil {
-			callee := e.foresee(s.callee)
-			takes = callee.idle.repeated(s.Times, s.AtOnce)
-			o.succeeds *= math.Pow(callee.succeeds, float64(s.Times))
-			for _, n := range callee.needs {
-				o.need(n.resource, n.time*float64(s.Times))
-			}
-		} else {
-			work, lead, by := moments(s.Service), moments(s.Stream.Lead), s.resource.stretch
-			takes = spread{math.Round((work.mean + lead.mean) * by), (work.variance + lead.variance) * by * by}
-			o.succeeds *= 1 - s.resource.ErrorShare
-			if o.need(s.resource, takes.mean); s.Hold && takes.mean > 0 {
-				o.need(s.resource, o.idle.mean)
-			}
-			takes.mean += float64(s.network)
-		}
-		o.idle = spread{o.idle.mean + takes.mean, o.idle.variance + takes.variance}
-	}
-	return o
-}
-
-// repeated is the time that n such calls take. At once, that is the longest of
-// them, by Blom's estimate for a normal distribution.
-func (s spread) repeated(n int, atOnce bool) spread {
-	times := float64(n)
-	if !atOnce {
-		return spread{s.mean * times, s.variance * times}
-	}
-	longest := s.mean + math.Sqrt(2*s.variance)*math.Erfinv(2*(times-0.375)/(times+0.25)-1)
-	return spread{min(longest, s.mean*times), s.variance}
 }

@@ -2,10 +2,8 @@ package sim
 
 import (
 	"math"
-	"slices"
 	"time"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/internal/latency"
 )
 
@@ -163,7 +161,7 @@ func (e *engine) result() Result {
 		r.Sources = append(r.Sources, SourceResult{c.name, c.summary()})
 	}
 	for _, t := range e.tiers {
-		stats := t.stats(len(t.gates))
+		stats := t.stats()
 		r.Tiers = append(r.Tiers, TierResult{t.Name, t.offered, t.refused, stats, t.decisions})
 	}
 	for _, resource := range e.resources {
@@ -175,22 +173,4 @@ func (e *engine) result() Result {
 		r.Resources = append(r.Resources, result)
 	}
 	return r
-}
-
-// stats returns the Stats of those of the tier's first n gates that report them,
-// and keeps the new decisions of the first.
-func (t *tier) stats(n int) (all []weir.Stats) {
-	for _, g := range t.gates[:n] {
-		if r, ok := g.(weir.Reporter); ok {
-			all = append(all, r.Stats())
-		}
-	}
-	if len(all) > 0 {
-		fresh := all[0].Decisions
-		if len(t.decisions) > 0 {
-			fresh = fresh[slices.Index(fresh, t.decisions[len(t.decisions)-1])+1:]
-		}
-		t.decisions = append(t.decisions, fresh...)
-	}
-	return all
 }

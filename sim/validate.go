@@ -136,8 +136,9 @@ func (s Scenario) checkPhase(p Phase, routes graph) error {
 		each("Backends", p.Backends, maxTiers, Backend.check),
 	)
 	for _, name := range slices.Sorted(maps.Keys(p.Resources)) {
-		err = cmp.Or(err, lookUp(s.resource(name) >= 0, "Resources' key", name, "resources"))
-		if wrong := p.Resources[name].Validate(); wrong != nil {
+		if s.resource(name) < 0 {
+			err = cmp.Or(err, fmt.Errorf("Resources[%.40q] is none of the scenario's resources", name))
+		} else if wrong := p.Resources[name].Validate(); wrong != nil {
 			err = cmp.Or(err, fmt.Errorf("Resources[%.40q].%w", name, wrong))
 		}
 	}

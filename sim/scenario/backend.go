@@ -26,22 +26,30 @@ type backend struct {
 	Network    time.Duration
 	Stalled    bool
 	ErrorShare float64
+	ErrorKind  sim.ErrorKind
 }
 
 func (b backend) isSet() bool {
-	return b.Workers != 0 || b.Service != nil || b.Network != 0 || b.Stalled || b.ErrorShare != 0
+	return b.Workers != 0 || b.Service != nil || b.Network != 0 || b.Stalled || b.ErrorShare != 0 || b.ErrorKind != 0
 }
 
 func (b backend) backend() sim.Backend {
-	out := sim.Backend{Workers: b.Workers, Network: b.Network, Stalled: b.Stalled, ErrorShare: b.ErrorShare}
-	equal := !slices.ContainsFunc(b.Service, func(c class) bool { return c.Share != 0 })
-	for _, c := range b.Service {
+	return sim.Backend{
+		Workers: b.Workers, Service: classes(b.Service), Network: b.Network,
+		Stalled: b.Stalled, ErrorShare: b.ErrorShare, ErrorKind: b.ErrorKind,
+	}
+}
+
+// classes gives equal shares to a mix that is written with none.
+func classes(written []class) (mix []sim.Class) {
+	equal := !slices.ContainsFunc(written, func(c class) bool { return c.Share != 0 })
+	for _, c := range written {
 		if equal {
 			c.Share = 1
 		}
-		out.Service = append(out.Service, sim.Class(c))
+		mix = append(mix, sim.Class(c))
 	}
-	return out
+	return mix
 }
 
 // A class is written as a mean, or as a mapping with a mean or two percentiles.

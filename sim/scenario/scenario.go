@@ -58,7 +58,7 @@ func Load(path string) (File, error) {
 	if err != nil {
 		return File{}, fmt.Errorf("%s: %w", path, err)
 	}
-	f.Name = cmp.Or(f.Name, strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)))
+	f.Name = cmp.Or(f.Name, oneLine(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))))
 	return f, nil
 }
 
@@ -87,6 +87,10 @@ func Names() (names []string) {
 	}
 	return names
 }
+
+// Harmless reports whether a built-in or random scenario's name says that nothing
+// in it should be shed.
+func Harmless(name string) bool { return strings.HasPrefix(name, "healthy-") }
 
 // Text returns the file of a built-in scenario.
 func Text(name string) ([]byte, error) {

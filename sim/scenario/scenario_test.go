@@ -96,7 +96,6 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		head + "phases: {for: 1s, rate: 1, tiers: {db: {}}}":                     "line 5: a phase can change tiers only if",
 		head + "gates:\n- adaptive: {algorithm: vgas}\n" + brief:                 "line 6: gates[0].adaptive.algorithm: unknown algorithm",
 		head + "gates:\n- adaptive: {min_limit: 9, max_limit: 2}\n" + brief:      "line 6: gates[0]: adaptive: min_limit is 9",
-		head + "gates:\n- breaker: {}\n" + brief:                                 "simulated",
 		head + "gates:\n- {key: path}\n" + brief:                                 "line 6: gates[0]: in a scenario key can only be tenant",
 		head + brief + "expect: {goodput: 95}":                                   "line 6: expect[0]: goodput is 95, and must be a share",
 		head + brief + "expect: {source: nobody, p99: 1s}":                       `none of the sources is called "nobody"`,
