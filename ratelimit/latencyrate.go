@@ -10,11 +10,10 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/internal/check"
+	"github.com/weir/weir/internal/firstevent"
 	"github.com/weir/weir/internal/latency"
 	"github.com/weir/weir/internal/target"
-	"github.com/weir/weir/internal/ticket"
 )
 
 const (
@@ -32,8 +31,10 @@ const (
 	retune = 0.03
 )
 
-// Target is the latency to stay under, as for a concurrency limiter.
-type Target = adaptive.Target
+// Target is the latency to stay under: the durations P90 and P99, and the Window
+// over which they are measured, which is 10 s by default. It is the same type as
+// adaptive.Target.
+type Target = target.Target
 
 // LatencyRateConfig configures a [LatencyRate].
 type LatencyRateConfig struct {
@@ -53,7 +54,7 @@ func (c LatencyRateConfig) check() error {
 	if c.Target.P90 == 0 && c.Target.P99 == 0 {
 		noTarget = errors.New("no latency is set: Target needs P90 or P99")
 	}
-	return check.First("ratelimit", noTarget, target.Target(c.Target).Check(),
+	return check.First("ratelimit", noTarget, c.Target.Check(),
 		check.Optional("MaxRate", c.MaxRate, minRate, maxRate),
 		check.Optional("MinRate", c.MinRate, minRate, c.ceiling()),
 		checkWait(c.MaxWait),
@@ -64,12 +65,13 @@ func (c LatencyRateConfig) floor() float64 {
 	return cmp.Or(c.MinRate, min(defaultMinRate, c.ceiling()))
 }
 
-func (c LatencyRateConfig) window() time.Duration { return target.Target(c.Target).Length() }
+func (c LatencyRateConfig) window() time.Duration { return c.Target.Length() }
 
 func (c LatencyRateConfig) ceiling() float64 { return cmp.Or(c.MaxRate, maxRate) }
 
 // A LatencyRate halves the rate that it admits while latency is over target, and
-// raises it again as far as the target allows. It is safe for concurrent use.
+// raises it again as far as the target allows. A stream's latency is the time to
+// its first event. It is safe for concurrent use.
 type LatencyRate struct {
 	bucket gate[bucket, *bucket]
 
@@ -119,7 +121,7 @@ func (l *LatencyRate) Update(c LatencyRateConfig) error {
 	c.Clock = l.config.Clock
 	l.config, l.steppedAt, l.admitted, l.ended, l.calls = c, now, 0, 0, 0
 	tightest := cmp.Or(c.Target.P90, c.Target.P99).Seconds()
-	l.governor = target.New(target.Target(c.Target), c.floor()*tightest, now)
+	l.governor = target.New(c.Target, c.floor()*tightest, now)
 	if old != nil {
 		l.governor.Inherit(old)
 	} else {
@@ -160,7 +162,7 @@ func (l *LatencyRate) Acquire(ctx context.Context, r weir.Request) (weir.Permit,
 	cost := float64(max(r.Cost, 1))
 	l.admitted += cost
 	l.pressed = l.pressed || l.config.MaxWait > 0 && l.bucket.queueing()
-	return weir.NewPermit(timedTickets.Issue(timedCall{l, ctx, permit, now, cost})), nil
+	return timedPermits.Issue(timedCall{l, ctx, permit, now, cost, false}), nil
 }
 
 type timedCall struct {
@@ -169,12 +171,25 @@ type timedCall struct {
 	permit weir.Permit
 	start  time.Duration
 	cost   float64
+	timed  bool
 }
 
-var timedTickets ticket.Pool[timedCall, weir.Outcome]
+var timedPermits firstevent.Pool[timedCall]
+
+// FirstEvent times a stream, whose length says nothing of the load.
+func (c timedCall) FirstEvent() timedCall {
+	c.time(weir.Success)
+	c.timed = true
+	return c
+}
 
 func (c timedCall) End(o weir.Outcome) {
-	c.permit.Done(o)
+	if c.permit.Done(o); !c.timed {
+		c.time(o)
+	}
+}
+
+func (c *timedCall) time(o weir.Outcome) {
 	l := c.gate
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -99,3 +99,24 @@ func TestLatencyRateKeepsToMaxRate(t *testing.T) {
 		require.InEpsilon(t, rate, admitted, 0.02)
 	}
 }
+
+func TestLatencyRateTimesAStreamToItsFirstEvent(t *testing.T) {
+	var clock handClock
+	gate := must(ratelimit.NewLatencyRate(ratelimit.LatencyRateConfig{Target: ratelimit.Target{P99: 200 * ms}, Clock: &clock}))
+	var open []weir.Permit
+	for i := range 5000 {
+		permit, err := gate.Acquire(t.Context(), weir.Request{})
+		require.NoError(t, err)
+		clock.now += 10 * ms
+		permit.Event()
+		if open = append(open, permit); len(open) > 1000 {
+			open[0].Event()
+			open[0].Done([]weir.Outcome{weir.Success, weir.Overload}[i%2])
+			open = open[1:]
+		}
+	}
+	s := gate.Stats()
+	require.InEpsilon(t, 10*ms, s.P99, 0.1)
+	require.Empty(t, s.Changes)
+	require.Equal(t, 1000, s.InFlight)
+}

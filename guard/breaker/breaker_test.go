@@ -204,7 +204,6 @@ func TestFailedProbeReopens(t *testing.T) {
 	})
 }
 
-// Streams end their permits with Ignore, so a client that has only those never reports a success.
 func TestAWindowOfProbesThatDoNotFailClosesIt(t *testing.T) {
 	run(t, breaker.Config{}, func(f fixture) {
 		f.tripAndWait()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/check"
 	"github.com/weir/weir/internal/enum"
 )
@@ -29,13 +30,15 @@ type Config struct {
 	// for the breaker to close: 1 to 1,000. The default is 3.
 	Probes int
 	// SlowCall makes a success that took longer count as a failure: up to a day.
-	// By default no call is too slow.
+	// A stream is timed to its first event. By default no call is too slow.
 	SlowCall time.Duration
 	// Force overrides the breaker's judgement. The default is Auto.
 	Force Override
 	// OnChange is told of each change of state. It runs on the goroutine whose
 	// call caused the change, with no lock held, so its runs can overlap.
 	OnChange func(from, to State)
+	// Clock replaces the system clock. Update ignores it.
+	Clock weir.Clock
 }
 
 func (c Config) withDefaults() (Config, error) {

@@ -12,7 +12,7 @@ import (
 // State returns the breaker's state.
 func (b *Breaker) State() State {
 	defer b.unlock(b.lock())
-	return b.spell.Load().state
+	return b.phase.Load().state
 }
 
 // Config returns the settings in force, with defaults filled in.
@@ -22,7 +22,7 @@ func (b *Breaker) Config() Config {
 }
 
 func (b *Breaker) config() Config {
-	c := *b.spell.Load().config
+	c := *b.phase.Load().config
 	c.OnChange = b.onChange
 	return c
 }
@@ -36,16 +36,16 @@ func (b *Breaker) Force(o Override) error { return b.edit(func(c *Config) { c.Fo
 
 func (b *Breaker) edit(change func(*Config)) error {
 	defer b.unlock(b.lock())
-	s, c := b.spell.Load(), b.config()
+	p, c := b.phase.Load(), b.config()
 	change(&c)
 	c, err := c.withDefaults()
 	if err != nil {
 		return err
 	}
-	b.onChange = c.OnChange
+	b.onChange, c.Clock = c.OnChange, p.config.Clock
 	switch {
-	case c.judgesLike(s.config):
-	case s.state == Closed || s.config.Force != Auto:
+	case c.judgesLike(p.config):
+	case p.state == Closed || p.config.Force != Auto:
 		b.restart(&c, Closed)
 	default:
 		b.restart(&c, Open)
@@ -64,35 +64,35 @@ func (c *Config) judgesLike(o *Config) bool {
 func (b *Breaker) Idle() bool {
 	b.mu.Lock() // not b.lock: a Keyed asks under its own lock, where OnChange must not run
 	defer b.mu.Unlock()
-	s := b.spell.Load()
-	if s.config.Force != Auto {
+	p := b.phase.Load()
+	if p.config.Force != Auto {
 		return false
 	}
-	if s.state == Closed {
-		s.circuit.State() // rolls the window, which Counts does not
-		return s.circuit.Counts().TotalFailures == 0
+	if p.state == Closed {
+		p.window.roll(b.clock.Now())
+		return p.window.total().failures == 0
 	}
-	return b.clock.Now()-slices.Max(append([]time.Duration{s.until}, s.leases...)) >= forgetAfter
+	return b.clock.Now()-slices.Max(append([]time.Duration{p.until}, p.leases...)) >= forgetAfter
 }
 
 // Stats counts the calls, and the changes by the state entered. The level is
 // Shedding while the breaker is open and for a moment after.
 func (b *Breaker) Stats() weir.Stats {
 	defer b.unlock(b.lock())
-	s := b.spell.Load()
+	p := b.phase.Load()
 	stats := b.calls.Stats()
 	stats.Level = b.mark.Level(b.clock.Now())
-	if s.config.Force == ForceOpen {
+	if p.config.Force == ForceOpen {
 		stats.Level = weir.Shedding
 	}
 	stats.Changes = map[weir.Cause]uint64{weir.Cause(Closed): 0, weir.Cause(Open): 0, weir.Cause(HalfOpen): 0}
 	if maps.Copy(stats.Changes, b.changes); len(b.changes) > 0 {
-		stats.Cause = weir.Cause(s.state)
+		stats.Cause = weir.Cause(p.state)
 	}
 	stats.Readings = []weir.Reading{
-		{Name: "breakers_open", Help: "Breakers that refuse every call.", Value: tally.OneIf(s.state == Open)},
-		{Name: "breakers_half_open", Help: "Breakers that admit only probes.", Value: tally.OneIf(s.state == HalfOpen)},
-		{Name: "breakers_forced", Help: "Breakers that an operator holds open or closed.", Value: tally.OneIf(s.config.Force != Auto)},
+		{Name: "breakers_open", Help: "Breakers that refuse every call.", Value: tally.OneIf(p.state == Open)},
+		{Name: "breakers_half_open", Help: "Breakers that admit only probes.", Value: tally.OneIf(p.state == HalfOpen)},
+		{Name: "breakers_forced", Help: "Breakers that an operator holds open or closed.", Value: tally.OneIf(p.config.Force != Auto)},
 	}
 	return stats
 }

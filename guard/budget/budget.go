@@ -69,10 +69,10 @@ func (b *Budget) Update(c Config) error {
 func (b *Budget) Config() Config { return *b.config.Load() }
 
 type charge struct {
-	budget  *Budget
-	account *allowance.Account // nil unless it paid
-	cost    int
-	topUp   weir.Permit
+	budget      *Budget
+	account     *allowance.Account // nil unless it paid
+	cost        int
+	weir.Permit // of the top-up, which hears of a stream's events through it
 }
 
 var tickets ticket.Pool[charge, weir.Outcome]
@@ -83,7 +83,7 @@ func (b *Budget) Acquire(ctx context.Context, r weir.Request) (weir.Permit, erro
 	c := charge{budget: b, account: allowance.From(ctx), cost: max(r.Cost, 1)}
 	if c.account != nil && !c.account.Spend(c.cost) {
 		var err error
-		if c.topUp, err = b.topUp(ctx, r); err != nil {
+		if c.Permit, err = b.topUp(ctx, r); err != nil {
 			b.calls.Rejected.Add(weir.OverBudget, r.Priority)
 			return weir.Permit{}, err
 		}
@@ -105,7 +105,7 @@ func (c charge) End(o weir.Outcome) {
 	if o == weir.Unused && c.account != nil {
 		c.account.Refund(c.cost)
 	}
-	c.topUp.Done(o)
+	c.Done(o)
 	c.budget.calls.Completed[o].Add(1)
 }
 

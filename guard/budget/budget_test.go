@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/guard/breaker"
 	"github.com/weir/weir/guard/budget"
 	"github.com/weir/weir/internal/gatetest"
 )
@@ -82,4 +83,20 @@ func TestTopUpPaysOnlyWhatTheAllowanceCannot(t *testing.T) {
 	require.NoError(t, b.Update(budget.Config{TopUp: gatetest.Refusing{Err: spent}}))
 	_, err := b.Acquire(ctx, weir.Request{Cost: 2})
 	assert.Equal(t, spent, err)
+}
+
+func TestTheTopUpHearsOfAStream(t *testing.T) {
+	topUp, err := breaker.New(breaker.Config{MinCalls: 2, FailureShare: 0.6})
+	require.NoError(t, err)
+	b, ctx := newBudget(t, budget.Config{TopUp: topUp}), budget.With(t.Context(), 0)
+	acquire := func() weir.Permit {
+		permit, err := b.Acquire(ctx, weir.Request{})
+		require.NoError(t, err)
+		return permit
+	}
+	acquire().Event()
+	acquire().Event()
+	acquire().Done(weir.Failure)
+	acquire().Done(weir.Failure)
+	assert.Equal(t, breaker.Closed, topUp.State())
 }
