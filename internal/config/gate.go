@@ -79,9 +79,6 @@ func (g Gate) Validate() error {
 // Settings returns the Config that is set, such as an adaptive.Config, with
 // clock as its Clock.
 func (g Gate) Settings(clock weir.Clock) (any, error) {
-	if g.Breaker != nil && clock != nil {
-		return nil, errors.New("a breaker runs only on the system clock, and cannot be simulated")
-	}
 	var settings reflect.Value
 	for _, field := range reflect.ValueOf(g).Fields() {
 		if field.IsNil() {

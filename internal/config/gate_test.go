@@ -37,9 +37,11 @@ func TestBuildsOnTheGivenClock(t *testing.T) {
 	assert.Equal(t, time.Second, gate.(weir.Reporter).Stats().Oldest)
 }
 
-func TestABreakerRefusesAnotherClock(t *testing.T) {
-	_, err := config.Gate{Breaker: new(breaker.Config)}.Build(new(handClock))
-	assert.ErrorContains(t, err, "cannot be simulated")
+func TestABreakerIsGivenTheClock(t *testing.T) {
+	clock := new(handClock)
+	gate, err := config.Gate{Breaker: new(breaker.Config)}.Build(clock)
+	require.NoError(t, err)
+	assert.Same(t, clock, gate.(*breaker.Breaker).Config().Clock)
 }
 
 func TestNoKindIsTheDefaultLimiter(t *testing.T) {
