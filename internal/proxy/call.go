@@ -3,7 +3,6 @@ package proxy
 import (
 	"cmp"
 	"context"
-	"io"
 	"net/http"
 	"net/http/httputil"
 	"sync/atomic"
@@ -15,17 +14,14 @@ import (
 )
 
 const (
-	// heldBytes of a response fit any socket's buffer, so passing them on cannot
-	// wait for the client. Once that much has come, the upstream's work counts as done.
-	heldBytes = 16 << 10
-	// streamAfter is how long a body with no end in sight may keep its slot.
-	streamAfter = 250 * time.Millisecond
+	// holdFor is how long a call may keep its slot while it waits for its client.
+	holdFor = 250 * time.Millisecond
 	// statusClientClosed is nginx's status for a call whose client has gone.
 	statusClientClosed = 499
 )
 
 // A call is an admitted request on its way through a ReverseProxy, to which it
-// is the transport and then the response's body.
+// is the transport.
 //
 // It ends its permit from the upstream's side, before anything that a client
 // could slow down. That is why it is not httplimit's middleware, which must
@@ -37,18 +33,14 @@ type call struct {
 	client   client
 	request  weir.Request
 	permit   weir.Permit
-	upload   *upload // nil without a body
-	streamed bool    // the body was still arriving on admission
+	upload   *upload       // nil without a body
+	streamed bool          // the body was still arriving on admission
+	giveUp   *time.Timer   // frees the slot of such a call, unless the body arrives in time
+	unnamed  *http.Request // set if the route's name waits for the answer
 
 	ctx      context.Context
 	watchdog *time.Timer // cancels ctx when the upstream has been silent too long
 	answered atomic.Bool
-
-	body    io.ReadCloser
-	outcome weir.Outcome // if the body arrives
-	sized   bool
-	read    int
-	giveUp  *time.Timer // frees the slot of what turns out to be a stream
 }
 
 func (c *call) forward(r *http.Request) {
@@ -63,7 +55,8 @@ func (c *call) forward(r *http.Request) {
 	if c.upload != nil {
 		r.Body, c.upload.onWait = c.upload, c.waitForClient
 		if c.streamed = !c.upload.complete.Load(); c.streamed {
-			c.limitHold()
+			c.giveUp = time.AfterFunc(holdFor, func() { c.permit.Done(weir.Ignore) })
+			defer c.giveUp.Stop()
 		} else if r.GetBody = c.upload.again; len(r.Trailer) == 0 { // not every server reads chunked bodies
 			r.ContentLength, r.TransferEncoding = int64(c.upload.size), nil
 		}
@@ -73,19 +66,13 @@ func (c *call) forward(r *http.Request) {
 		BufferPool: &chunks, ErrorLog: c.proxy.errorLog,
 	}
 	reverse.ServeHTTP(c.writer, r)
-	if c.giveUp != nil {
-		c.giveUp.Stop()
-	}
-}
-
-func (c *call) limitHold() {
-	if c.giveUp == nil {
-		c.giveUp = time.AfterFunc(streamAfter, func() { c.permit.Done(weir.Ignore) })
-	}
 }
 
 // waitForClient keeps the client's time off the upstream's clock.
 func (c *call) waitForClient(waiting bool) {
+	if c.streamed && c.upload.complete.Load() {
+		c.giveUp.Stop()
+	}
 	if c.answered.Load() {
 		return
 	}
@@ -108,12 +95,10 @@ func (c *call) RoundTrip(r *http.Request) (*http.Response, error) {
 	c.answered.Store(true)
 	c.watch(false)
 	if err != nil {
+		c.learn(0)
 		return nil, err
 	}
-	c.outcome = web.Outcome(resp.StatusCode)
-	if resp.StatusCode == http.StatusNotImplemented || resp.StatusCode == http.StatusHTTPVersionNotSupported {
-		c.outcome = weir.Ignore // any client can ask for a method that the upstream lacks
-	}
+	c.learn(resp.StatusCode)
 	if resp.StatusCode == http.StatusSwitchingProtocols {
 		c.permit.Done(weir.Ignore)
 		return resp, nil
@@ -122,36 +107,28 @@ func (c *call) RoundTrip(r *http.Request) (*http.Response, error) {
 	if resp.Header["Content-Type"] == nil {
 		c.writer.Header()["Content-Type"] = nil // or net/http would guess one
 	}
-	events := web.IsStream(resp.Header)
-	if c.outcome == weir.Success && (events || c.streamed) {
-		c.outcome = weir.Ignore
+	resp.Body = c.follow(resp, outcomeOf(resp))
+	if !c.client.trusted {
+		delete(resp.Header, admit.OverloadHeader)
 	}
-	c.sized = resp.ContentLength >= 0
-	if events || resp.Body == http.NoBody {
-		c.permit.Done(c.outcome)
-	} else if !c.sized {
-		c.limitHold()
-	}
-	c.body, resp.Body = resp.Body, c
 	return resp, nil
 }
 
-// Read reads the response's body. One with no length may be silent for ever.
-func (c *call) Read(p []byte) (int, error) {
-	if c.sized {
-		c.watch(true)
-		defer c.watch(false)
+func (c *call) learn(status int) {
+	if r := c.unnamed; r != nil {
+		c.proxy.names.Learn(r.Method, r.URL.Path, status)
 	}
-	n, err := c.body.Read(p)
-	if c.read = min(c.read+n, heldBytes); c.read == heldBytes || err == io.EOF {
-		c.permit.Done(c.outcome)
-	} else if err != nil {
-		c.permit.Done(c.blame(err))
-	}
-	return n, err
 }
 
-func (c *call) Close() error { return c.body.Close() }
+func outcomeOf(resp *http.Response) weir.Outcome {
+	switch status := resp.StatusCode; {
+	case status >= http.StatusBadRequest && resp.Header[admit.OverloadHeader] != nil:
+		return weir.Overload
+	case status == http.StatusNotImplemented, status == http.StatusHTTPVersionNotSupported:
+		return weir.Ignore // any client can ask for a method that the upstream lacks
+	}
+	return web.Outcome(resp.StatusCode)
+}
 
 // blame is the outcome of a call that err cut short.
 func (c *call) blame(err error) weir.Outcome {

@@ -165,32 +165,6 @@ func TestAClientThatDoesNotReadHoldsNoSlotAndIsCutOff(t *testing.T) {
 	g.awaitRequests(0)
 }
 
-func TestStreamsPassAndGiveUpTheirSlots(t *testing.T) {
-	next := make(chan string)
-	g := start(t, oneSlot, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", r.URL.Query().Get("type"))
-		w.(http.Flusher).Flush()
-		for range 2 {
-			fmt.Fprintln(w, <-next)
-			w.(http.Flusher).Flush()
-		}
-	})
-	for i, contentType := range []string{"text/event-stream", "application/x-ndjson"} {
-		resp, err := g.client.Get(g.url + "?type=" + contentType)
-		require.NoError(t, err)
-		g.awaitOutcome(weir.Ignore, uint64(i+1))
-		lines := bufio.NewScanner(resp.Body)
-		for _, event := range []string{"data: 1", "data: 2"} {
-			next <- event
-			require.True(t, lines.Scan())
-			assert.Equal(t, event, lines.Text())
-		}
-		assert.False(t, lines.Scan())
-		resp.Body.Close()
-	}
-	assert.Zero(t, g.stats(defaultGate).Completed[weir.Success])
-}
-
 func TestAStreamRouteTalksBothWaysAtOnce(t *testing.T) {
 	g := start(t, "routes: {stream: true}", func(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).EnableFullDuplex()

@@ -23,6 +23,7 @@ import (
 
 	"github.com/weir/weir/admin"
 	"github.com/weir/weir/internal/config/spelling"
+	naming "github.com/weir/weir/internal/route"
 	"github.com/weir/weir/internal/runq"
 	"github.com/weir/weir/middleware/httplimit"
 )
@@ -37,6 +38,7 @@ type Proxy struct {
 	settings atomic.Pointer[settings]
 	registry admin.Registry
 	sender   sender
+	names    naming.Namer
 	runQueue *runq.Watch
 
 	logger     *slog.Logger
@@ -161,6 +163,10 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	client := clientOf(r, s.Trusted)
 	request := route.describe(r, client)
+	named := route.Exempt
+	if !named {
+		request.Route, named = p.names.Name(r.Method, r.URL.Path)
+	}
 	request.CPU = p.runQueue.CPU()
 	permit, err := route.gate.Acquire(r.Context(), request)
 	if err != nil {
@@ -171,6 +177,9 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	p.runQueue.Pass()
 	c := call{proxy: p, settings: s, writer: w, client: client, request: request, permit: permit, upload: body}
+	if !named {
+		c.unnamed = r
+	}
 	c.forward(r)
 }
 

@@ -157,6 +157,7 @@ func (r *route) describe(req *http.Request, c client) weir.Request {
 	}
 	if c.trusted {
 		admit.Believe(&request, req.Header.Get(admit.PriorityHeader), req.Header.Get(admit.TenantHeader))
+		admit.BelieveOrigin(&request, req.Header, http.Header.Get)
 	}
 	return request
 }
