@@ -179,6 +179,9 @@ func mix(x uint64) uint64 {
 }
 
 func scale(d time.Duration, by float64) time.Duration {
+	if by == 1 {
+		return d
+	}
 	return time.Duration(min(float64(d)*by, float64(maxLength)))
 }
 

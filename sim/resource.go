@@ -36,8 +36,10 @@ type resource struct {
 	speed    float64
 	updated  time.Duration
 
-	inUse      int
-	busy, paid float64 // nanoseconds of workers in use so far, and of workers provided
+	inUse   int
+	busy    float64 // nanoseconds of workers in use so far
+	paid    float64 // and of workers provided, up to resized
+	resized time.Duration
 }
 
 // bounded reports whether the resource can fill.
@@ -45,18 +47,27 @@ func (r *resource) bounded() bool { return r.Workers > 0 }
 
 func (r *resource) jobs() int { return len(r.waiting) - r.head + len(r.running) }
 
-// submit reports whether there was room for the job.
+// hasRoom reports whether one more job could run.
+func (r *resource) hasRoom() bool {
+	return len(r.running)+r.held < r.Workers || r.spec.Sharing || !r.bounded()
+}
+
+// submit reports whether the job was taken.
 func (r *resource) submit(now time.Duration, j job) bool {
 	if r.jobs() >= maxBacklog+r.Workers && (r.bounded() || r.jobs() >= maxInFlight) {
 		return false
 	}
-	r.waiting = append(r.waiting, j)
-	r.update(now)
+	if !r.hasRoom() {
+		r.waiting = append(r.waiting, j)
+		return true
+	}
+	r.start(now, j)
+	r.schedule()
 	return true
 }
 
-// extend gives more work to the worker whose job has just ended.
-func (r *resource) extend(now time.Duration, j job) {
+// start gives a job to a free worker.
+func (r *resource) start(now time.Duration, j job) {
 	r.catchUp(now)
 	r.running.push(r.progress+float64(j.work), j.try)
 }
@@ -66,28 +77,40 @@ func (r *resource) catchUp(now time.Duration) {
 	passed := float64(now - r.updated)
 	r.progress += passed * r.speed
 	r.busy += passed * float64(r.inUse)
-	r.paid += passed * float64(r.Workers)
-	r.updated = now
-}
-
-// update starts what jobs it can, and works out when the next one ends.
-func (r *resource) update(now time.Duration) {
-	r.catchUp(now)
-	if len(r.running) == 0 {
+	if r.updated = now; len(r.running) == 0 {
 		r.progress = 0 // keeps its precision
 	}
-	pool := r.bounded() && !r.spec.Sharing
-	for ; r.head < len(r.waiting) && (!pool || len(r.running)+r.held < r.Workers); r.head++ {
-		j := r.waiting[r.head]
-		r.running.push(r.progress+float64(j.work), j.try)
-	}
-	if r.head > len(r.waiting)/2 {
-		r.waiting, r.head = r.waiting[:copy(r.waiting, r.waiting[r.head:])], 0
-	}
+}
 
+// provided is the nanoseconds of workers that there have been up to now.
+func (r *resource) provided(now time.Duration) float64 {
+	return r.paid + float64(now-r.resized)*float64(r.Workers)
+}
+
+// change puts the resource in another condition.
+func (r *resource) change(now time.Duration, c Condition) {
+	r.paid, r.resized, r.Condition = r.provided(now), now, c
+	r.update(now)
+}
+
+// update starts what waiting jobs it can.
+func (r *resource) update(now time.Duration) {
+	if r.catchUp(now); len(r.waiting) > 0 {
+		for ; r.head < len(r.waiting) && r.hasRoom(); r.head++ {
+			r.start(now, r.waiting[r.head])
+		}
+		if r.head > len(r.waiting)/2 {
+			r.waiting, r.head = r.waiting[:copy(r.waiting, r.waiting[r.head:])], 0
+		}
+	}
+	r.schedule()
+}
+
+// schedule works out when the next job ends.
+func (r *resource) schedule() {
 	r.speed, r.nextEnd, r.inUse = 1, never, len(r.running)+r.held
-	if r.bounded() && r.inUse > r.Workers {
-		if r.inUse = r.Workers; !pool {
+	if r.inUse > r.Workers && r.bounded() {
+		if r.inUse = r.Workers; r.spec.Sharing {
 			crowding := float64(len(r.running)) / float64(r.Workers)
 			r.speed = 1 / (crowding * (1 + r.spec.Contention*(crowding-1)))
 		}
@@ -95,6 +118,10 @@ func (r *resource) update(now time.Duration) {
 	if r.Stalled {
 		r.speed = 0
 	} else if len(r.running) > 0 {
-		r.nextEnd = now + time.Duration(min(max(r.running[0].key-r.progress, 0)/r.speed+0.5, float64(4*maxLength)))
+		left := r.running[0].key - r.progress
+		if r.speed != 1 { // division is slow
+			left = min(left/r.speed, float64(4*maxLength))
+		}
+		r.nextEnd = r.updated + max(time.Duration(left+0.5), 0)
 	}
 }

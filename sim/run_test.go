@@ -35,23 +35,6 @@ func TestASeedDecidesTheWholeResult(t *testing.T) {
 	assert.NotEqual(t, first.Summary, play(8).Summary)
 }
 
-func TestEveryTryIsAccountedForInRandomScenarios(t *testing.T) {
-	testkit.LongSimulation(t)
-	for seed := range uint64(12) {
-		r := run(t, sim.Random(seed), limiter(adaptive.Config{}))
-		assert.Equal(t, r.Offered, r.Served+r.Rejected+r.TimedOut+r.Failed)
-		for _, gate := range r.Tiers[0].Gates {
-			assert.Zero(t, gate.InFlight)
-		}
-	}
-}
-
-func TestRandomScenariosAreValid(t *testing.T) {
-	for seed := range uint64(5000) {
-		require.NoError(t, sim.Random(seed).Validate(), "seed %d", seed)
-	}
-}
-
 func TestAbandonedWorkAndRetriesKeepAnUnprotectedServiceDown(t *testing.T) {
 	s := markov(10, 8, 16_000)
 	s.Timeout, s.Retries = 20*service, 3

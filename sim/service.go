@@ -96,15 +96,12 @@ func (e *engine) addResource(spec Resource) *resource {
 // apply puts the resources in the phase's condition.
 func (e *engine) apply(p *Phase) {
 	for i, r := range e.resources {
-		r.catchUp(e.now)
-		if len(e.Routes) > 0 {
-			r.Condition = p.Resources[r.spec.Name]
-			r.Workers = cmp.Or(r.Workers, r.spec.Workers)
-		} else {
+		c := p.Resources[r.spec.Name]
+		if c.Workers = cmp.Or(c.Workers, r.spec.Workers); len(e.Routes) == 0 {
 			b, work := p.Backends[i], &e.routes[i].steps[0]
-			r.Condition = Condition{Workers: b.Workers, Stalled: b.Stalled, ErrorShare: b.ErrorShare, ErrorKind: b.ErrorKind}
+			c = Condition{Workers: b.Workers, Stalled: b.Stalled, ErrorShare: b.ErrorShare, ErrorKind: b.ErrorKind}
 			work.Service, work.network = b.Service, b.Network
 		}
-		r.update(e.now)
+		r.change(e.now, c)
 	}
 }

@@ -118,8 +118,10 @@ func (t *tally) listed(a *account) bool {
 func (e *engine) count(c *call, f fate) {
 	a, took := c.account, e.now-c.start
 	a.add(f, took, c.onTime)
-	if a.work += float64(c.work); f != served {
-		a.wasted += float64(c.work)
+	if c.work > 0 {
+		if a.work += float64(c.work); f != served {
+			a.wasted += float64(c.work)
+		}
 	}
 	if e.series.most > 0 {
 		e.series.current.add(f, took, c.onTime)
@@ -167,8 +169,8 @@ func (e *engine) result() Result {
 	for _, resource := range e.resources {
 		resource.catchUp(e.now)
 		result := ResourceResult{Name: resource.spec.Name}
-		if resource.paid > 0 {
-			result.Utilisation = min(resource.busy/resource.paid, 1)
+		if provided := resource.provided(e.now); provided > 0 {
+			result.Utilisation = min(resource.busy/provided, 1)
 		}
 		r.Resources = append(r.Resources, result)
 	}

@@ -140,8 +140,8 @@ func (e *engine) arrive() {
 	c := e.newCall()
 	if claim := e.drawUser(c); !c.doomed {
 		entitled := 1.0
-		if claim.bottleneck != nil || len(e.claims) == 1 {
-			entitled = min(1, claim.ceiling/(rate*claim.share*claim.route.succeeds))
+		if asks := rate * claim.share * claim.route.succeeds; asks > claim.ceiling && (claim.bottleneck != nil || len(e.claims) == 1) {
+			entitled = claim.ceiling / asks
 		}
 		c.account.ideal += entitled
 	}

@@ -161,8 +161,8 @@ func (e *engine) workDone(r *resource) {
 		if v.workLeft -= gap; r.bounded() {
 			v.call.work += gap
 		}
-		r.extend(e.now, job{done, gap})
-		r.update(e.now)
+		r.start(e.now, job{done, gap})
+		r.schedule()
 		return
 	}
 	if s.Hold {
