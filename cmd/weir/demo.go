@@ -15,23 +15,29 @@ type demoCommand struct {
 	Serve bool `hidden:"" help:"Be the server that the demo overloads."`
 }
 
-// demoPlan is long enough for an unprotected server to collapse, and keeps the
-// whole demo under 25 s.
-var demoPlan = demo.Plan{
-	Measure:  time.Second,
-	Calm:     time.Second,
-	Overload: 4 * time.Second,
-	Timeout:  500 * time.Millisecond,
-	Args:     []string{"demo", "--serve"},
-}
+// The plans are long enough for an unprotected server to collapse, and keep the
+// whole demo under 40 s.
+var (
+	serveDemo = []string{"demo", "--serve"}
+	floodPlan = demo.Plan{Calm: 3 * time.Second, Overload: 9 * time.Second, Timeout: time.Second, Args: serveDemo}
+	demoPlan  = demo.Plan{Measure: time.Second, Calm: time.Second, Overload: 4 * time.Second, Timeout: 500 * time.Millisecond, Args: serveDemo}
+)
 
 func (c demoCommand) Run(ctx context.Context, std streams) error {
 	if c.Serve {
 		return demo.Serve()
 	}
-	fmt.Fprintf(std.out, "Sending real HTTP servers on loopback %d times what they can serve, for %v.\n", demo.Overload, demoPlan.Overload)
-	fmt.Fprintf(std.out, "Callers give up after %v. weir runs on its defaults. This takes about %.0f s.\n",
-		demoPlan.Timeout, float64(len(demo.Cases))*demoPlan.Length().Seconds())
+	length := floodPlan.Calm + floodPlan.Overload + floodPlan.Timeout + time.Duration(len(demo.Cases))*demoPlan.Length()
+	fmt.Fprintf(std.out, "Overloading real HTTP servers on loopback. weir runs on its defaults. This takes about %.0f s.\n", length.Seconds())
+	fmt.Fprintf(std.out, "\nReport flood: orders and reports share %d database connections. Callers give up after %v.\n", demo.Connections, floodPlan.Timeout)
+	fmt.Fprintf(std.err, "  %v of calm, then %v of too many reports ...\n", floodPlan.Calm, floodPlan.Overload)
+	flood, err := floodPlan.Flood(ctx)
+	if err != nil {
+		return err
+	}
+	printFlood(std.out, flood)
+
+	fmt.Fprintf(std.out, "\nThe next two servers get %d times what they can serve, for %v. Callers give up after %v.\n", demo.Overload, demoPlan.Overload, demoPlan.Timeout)
 	for _, server := range demo.Cases {
 		fmt.Fprintf(std.out, "\n%s: %s\n", server.Name, server.Description)
 		result, err := demoPlan.Compare(ctx, server, func(step string) { fmt.Fprintf(std.err, "  %s ...\n", step) })
@@ -41,6 +47,27 @@ func (c demoCommand) Run(ctx context.Context, std streams) error {
 		printComparison(std.out, result)
 	}
 	return nil
+}
+
+func printFlood(out io.Writer, f demo.Flood) {
+	rows := [][]string{{"  route", "needs", "calls/s", "served without weir", "median", "served with weir", "median"}}
+	for i, route := range demo.Routes {
+		row := []string{"  " + route.Pattern, route.Needs(), display.Count(route.Flood)}
+		for _, r := range []rig.Result{f.Without[i], f.With[i]} {
+			median := "-"
+			if r.Answers[rig.Served] > 0 {
+				median = display.Duration(r.P50())
+			}
+			row = append(row, display.Percent(r.Share(rig.Served)), median)
+		}
+		rows = append(rows, row)
+	}
+	fmt.Fprintln(out)
+	display.Table(out, 2, rows)
+	fmt.Fprintf(out, "\n  The database has room for %s of these reports.\n", display.Percent(demo.RoomForReports()))
+	if f.Explanation != "" {
+		fmt.Fprintf(out, "  weir was told nothing about the routes, and says: %s\n", f.Explanation)
+	}
 }
 
 func printComparison(out io.Writer, c demo.Comparison) {

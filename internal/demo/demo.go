@@ -4,6 +4,7 @@ package demo
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"time"
 
@@ -27,7 +28,7 @@ type Case struct {
 	Service time.Duration
 }
 
-// Cases are the two ways in which a Go server runs out of capacity.
+// Cases are the two ways in which a Go server of one route runs out of capacity.
 var Cases = []Case{
 	{"Slow backend", "each call needs one of 10 connections for 20 ms", 10, 20 * time.Millisecond},
 	{"CPU-bound", "each call computes for 2 ms, on one core", 0, 2 * time.Millisecond},
@@ -58,6 +59,8 @@ type Comparison struct {
 type spec struct {
 	Case
 	Protected bool
+	// Shop makes it the server of the report flood, and not a Case.
+	Shop bool
 }
 
 // Compare overloads a fresh server without weir, and another with weir on its
@@ -69,7 +72,7 @@ func (p Plan) Compare(ctx context.Context, c Case, step func(string)) (Compariso
 			rig.Phase{Rate: Calm * result.Capacity, Length: p.Calm},
 			rig.Phase{Rate: Overload * result.Capacity, Length: p.Overload})[1]
 	}
-	err := p.against(ctx, spec{c, false}, func(call rig.Caller) {
+	err := p.against(ctx, spec{Case: c}, func(call rig.Caller) {
 		step("measuring capacity")
 		result.Capacity = rig.Capacity(ctx, call, 2*c.Workers+4, p.Measure)
 		step("overload without weir")
@@ -82,7 +85,7 @@ func (p Plan) Compare(ctx context.Context, c Case, step func(string)) (Compariso
 		return Comparison{}, errors.New("the demo's server answered no call")
 	}
 	step("overload with weir")
-	err = p.against(ctx, spec{c, true}, func(call rig.Caller) { result.With = overload(call) })
+	err = p.against(ctx, spec{Case: c, Protected: true}, func(call rig.Caller) { result.With = overload(call) })
 	return result, err
 }
 
@@ -101,18 +104,30 @@ func (p Plan) against(ctx context.Context, s spec, load func(rig.Caller)) error 
 // Serve is the server process of a comparison.
 func Serve() error {
 	return rig.Serve(func(s spec) (rig.Server, error) {
-		work := rig.Pool(s.Workers, s.Service)
-		if s.Workers == 0 {
-			work = rig.Burn(s.Service)
+		if !s.Protected {
+			return &http.Server{Handler: s.handler()}, nil
 		}
-		handler := rig.Handler(work)
-		if s.Protected {
-			limiter, err := adaptive.New(adaptive.Config{})
-			if err != nil {
-				return nil, err
+		limiter, err := adaptive.New(adaptive.Config{})
+		if err != nil {
+			return nil, err
+		}
+		protected := httplimit.Middleware(limiter)(s.handler())
+		return &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == whyPath {
+				_, _ = io.WriteString(w, limiter.Stats().Explanation)
+			} else {
+				protected.ServeHTTP(w, r)
 			}
-			handler = httplimit.Middleware(limiter)(handler)
-		}
-		return &http.Server{Handler: handler}, nil
+		})}, nil
 	})
+}
+
+func (s spec) handler() http.Handler {
+	switch {
+	case s.Shop:
+		return shop()
+	case s.Workers == 0:
+		return rig.Handler(rig.Burn(s.Service))
+	}
+	return rig.Handler(rig.Pool(s.Workers, s.Service))
 }

@@ -42,3 +42,14 @@ func TestAnInterruptEndsTheComparison(t *testing.T) {
 	_, err := brief.Compare(ctx, demo.Cases[0], func(string) { cancel() })
 	require.ErrorIs(t, err, context.Canceled)
 }
+
+func TestTheFloodHasAResultForEachRoute(t *testing.T) {
+	flood, err := brief.Flood(t.Context())
+	require.NoError(t, err)
+	require.Len(t, flood.With, len(demo.Routes))
+	for i, route := range demo.Routes {
+		assert.InDelta(t, 1, flood.Without[i].Share(rig.Served), 0, route.Pattern)
+		assert.GreaterOrEqual(t, flood.Without[i].P50(), route.Query, route.Pattern)
+		assert.Equal(t, flood.Without[i].Answers[rig.Served], flood.With[i].Answers[rig.Served]+flood.With[i].Answers[rig.Refused], "both meet the same calls")
+	}
+}

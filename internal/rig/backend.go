@@ -7,15 +7,20 @@ import (
 	"time"
 )
 
-// Pool returns work that takes one of so many workers for d, like a query on a
-// pool of connections. Calls wait their turn, even if their caller has gone.
+// Workers are like a pool of connections, with one for each place in the channel.
+type Workers chan struct{}
+
+// Use takes a worker for d. Calls wait their turn, even if their caller has gone.
+func (w Workers) Use(d time.Duration) {
+	w <- struct{}{}
+	time.Sleep(d)
+	<-w
+}
+
+// Pool returns work that takes one of so many [Workers] for d.
 func Pool(workers int, d time.Duration) func() {
-	busy := make(chan struct{}, workers)
-	return func() {
-		busy <- struct{}{}
-		time.Sleep(d)
-		<-busy
-	}
+	pool := make(Workers, workers)
+	return func() { pool.Use(d) }
 }
 
 // Burn returns work that keeps a core busy for d. It counts steps rather than

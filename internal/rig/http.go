@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 )
@@ -29,9 +30,11 @@ type conn struct {
 	reader *bufio.Reader
 }
 
-// NewHTTPClient returns a client of the server at addr, which sends header if it is not nil.
-func NewHTTPClient(addr string, header http.Header) *HTTPClient {
-	request := bytes.NewBufferString("GET / HTTP/1.1\r\nHost: " + addr + "\r\n")
+// NewHTTPClient returns a client of target, which is an address and perhaps a path.
+// It sends header if that is not nil.
+func NewHTTPClient(target string, header http.Header) *HTTPClient {
+	addr, path, _ := strings.Cut(target, "/")
+	request := bytes.NewBufferString("GET /" + path + " HTTP/1.1\r\nHost: " + addr + "\r\n")
 	_ = header.Write(request) // a buffer cannot fail
 	request.WriteString("\r\n")
 	return &HTTPClient{addr: addr, request: request.Bytes()}

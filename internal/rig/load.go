@@ -49,11 +49,22 @@ func (r Result) Share(a Answer) float64 {
 }
 
 // P99 is the 99th percentile of served calls' latency, or zero if there were none.
-func (r Result) P99() time.Duration {
+func (r Result) P99() time.Duration { return r.percentile(99) }
+
+// P50 is their median.
+func (r Result) P50() time.Duration { return r.percentile(50) }
+
+func (r Result) percentile(p int) time.Duration {
 	if len(r.latencies) == 0 {
 		return 0
 	}
-	return slices.Sorted(slices.Values(r.latencies))[len(r.latencies)*99/100]
+	return slices.Sorted(slices.Values(r.latencies))[len(r.latencies)*p/100]
+}
+
+// Within is the share of the calls that were served in at most d.
+func (r Result) Within(d time.Duration) float64 {
+	quick := slices.DeleteFunc(slices.Clone(r.latencies), func(took time.Duration) bool { return took > d })
+	return r.Share(Served) * float64(len(quick)) / float64(max(len(r.latencies), 1))
 }
 
 // Offer makes calls through the phases, whether or not earlier ones have been
@@ -61,6 +72,36 @@ func (r Result) P99() time.Duration {
 // when a call was due, so a generator that falls behind hides no delay. It stops
 // early if ctx ends.
 func Offer(ctx context.Context, call Caller, timeout time.Duration, phases ...Phase) []Result {
+	return offer(ctx, rand.Uint64(), call, timeout, phases)
+}
+
+// A Route is a path of an HTTP server, and the calls that it is to get.
+type Route struct {
+	Path   string
+	Phases []Phase
+}
+
+// OfferRoutes is [Offer] for several routes of the server at addr, all at once. It
+// returns results by route and then by phase. One seed gives the same arrivals.
+func OfferRoutes(ctx context.Context, addr string, seed uint64, timeout time.Duration, routes []Route) [][]Result {
+	results := make([][]Result, len(routes))
+	var all sync.WaitGroup
+	for i, route := range routes {
+		all.Go(func() {
+			client := NewHTTPClient(addr+route.Path, nil)
+			defer client.Close()
+			results[i] = offer(ctx, seed<<16+uint64(i), client.Call, timeout, route.Phases)
+		})
+	}
+	all.Wait()
+	return results
+}
+
+func offer(ctx context.Context, seed uint64, call Caller, timeout time.Duration, phases []Phase) []Result {
+	random := rand.New(rand.NewPCG(seed, 0))
+	gap := func(rate float64) time.Duration {
+		return time.Duration(min(random.ExpFloat64()/rate, time.Hour.Seconds()) * float64(time.Second))
+	}
 	var (
 		results = make([]Result, len(phases))
 		mu      sync.Mutex
@@ -95,10 +136,6 @@ func Offer(ctx context.Context, call Caller, timeout time.Duration, phases ...Ph
 	close(work)
 	callers.Wait()
 	return results
-}
-
-func gap(rate float64) time.Duration {
-	return time.Duration(min(rand.ExpFloat64()/rate, time.Hour.Seconds()) * float64(time.Second))
 }
 
 func (r *Result) add(answer Answer, at, took, timeout time.Duration) {
