@@ -7,9 +7,11 @@ import (
 	"slices"
 )
 
-// A keyTable holds a Keyed's entries, by Litwin's linear hashing. It takes the
-// place of a map because it costs 16 bytes a key instead of 60, gives memory back
-// as keys go, and can be swept a few buckets at a time. It has no lock.
+// A keyTable holds a Keyed's entries, by Litwin's linear hashing. It has no lock.
+//
+// A map, with a slice to sweep it by, would be plainer. But from 10,000 keys to a
+// million that takes 45 to 65 bytes a key against this table's 17, and the map
+// keeps 35 to 56 of them after a flood of keys has gone.
 type keyTable struct {
 	// There are about as many buckets as entries, and never none.
 	buckets []*keyedEntry

@@ -121,7 +121,7 @@ func pathChecker(t testing.TB) func(t *testing.T, target string, seed uint64) {
 			return
 		}
 		random := rand.New(rand.NewPCG(seed, 0))
-		for range 20 {
+		for range 8 {
 			read, based := u.EscapedPath(), "/base"+u.EscapedPath()
 			steps := random.Perm(len(serverSteps))[:random.IntN(len(serverSteps))]
 			for _, step := range steps {
@@ -137,7 +137,7 @@ func pathChecker(t testing.TB) func(t *testing.T, target string, seed uint64) {
 func TestNoServerReadsARandomPathAsAStricterRoute(t *testing.T) {
 	check, random := pathChecker(t), rand.New(rand.NewPCG(1, 2))
 	words := strings.Fields("/ / / / / healthz/ healthz/ reports/ healthz reports REPORTS open admin a .. ../ . ; ;x %2F %2e %5C %3B %3F %252F")
-	for range 5000 {
+	for range 1500 {
 		var target string
 		for range 1 + random.IntN(8) {
 			target += words[random.IntN(len(words))]

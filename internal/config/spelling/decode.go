@@ -51,8 +51,8 @@ func decodeValue(n *yaml.Node, v reflect.Value, path string) error {
 		v.SetZero()
 		return nil
 	}
-	if v.Type() == algorithmType {
-		return decodeAlgorithm(n, v, path)
+	if m := menus[v.Type()]; m != nil {
+		return m.decode(n, v, path)
 	}
 	switch target := v.Addr().Interface().(type) {
 	case yaml.Unmarshaler:
@@ -142,7 +142,7 @@ func decodeMap(n *yaml.Node, v reflect.Value, path string) error {
 			value.Set(old)
 		}
 		defer merged.SetMapIndex(key, value)
-		return decode(valueNode, value, join(path, keyNode.Value))
+		return decode(valueNode, value, join(path, shown(keyNode.Value)))
 	})
 }
 

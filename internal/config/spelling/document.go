@@ -7,6 +7,11 @@
 // Reading is strict about meaning and easy about form. An unknown or repeated
 // name is an error with its line, while letter case, dashes for underscores, a
 // byte order mark and CRLF make no difference.
+//
+// The YAML library parses, and this package fills in the values. The library's own
+// decoder refuses 11 of 18 forms tried from docs/operating.md, such as max_wait,
+// 6k/min and "2 min". To take them, every public Config would need tags and types
+// of its own for numbers and durations.
 package spelling
 
 import (
@@ -25,8 +30,9 @@ const (
 	// MaxBytes bounds a document's size.
 	MaxBytes = 1 << 20
 	maxDepth = 32
-	// maxValues counts values after aliases are expanded.
+	// maxValues and maxText count values, and their bytes, after aliases are expanded.
 	maxValues = 200_000
+	maxText   = 4 << 20
 )
 
 // An Error is a mistake at one place in a document.
@@ -92,8 +98,7 @@ func Decode[T any](data []byte, into *T) error {
 	case 0:
 		return errors.New("the document is empty")
 	case 1:
-		budget := maxValues
-		if err := expand(documents[0], 0, &budget); err != nil {
+		if err := expand(documents[0], 0, new(size)); err != nil {
 			return err
 		}
 		return DecodeNode(documents[0], into)
@@ -114,10 +119,15 @@ func syntaxError(err error, data []byte) error {
 	return errors.New(text)
 }
 
+type size struct{ values, text int }
+
 // expand replaces aliases with what they stand for, within the limits.
-func expand(n *yaml.Node, depth int, budget *int) error {
-	if *budget--; *budget < 0 {
+func expand(n *yaml.Node, depth int, total *size) error {
+	if total.values++; total.values > maxValues {
 		return &Error{Line: n.Line, Err: fmt.Errorf("the document is over the limit of %d values", maxValues)}
+	}
+	if total.text += len(n.Value); total.text > maxText {
+		return &Error{Line: n.Line, Err: fmt.Errorf("with its aliases written out, the document is over the limit of %d bytes", maxText)}
 	}
 	if depth > maxDepth {
 		return &Error{Line: n.Line, Err: fmt.Errorf("nesting is over the limit of %d levels", maxDepth)}
@@ -126,7 +136,7 @@ func expand(n *yaml.Node, depth int, budget *int) error {
 		if child.Alias != nil {
 			n.Content[i] = child.Alias
 		}
-		if err := expand(n.Content[i], depth+1, budget); err != nil {
+		if err := expand(n.Content[i], depth+1, total); err != nil {
 			return err
 		}
 	}

@@ -46,8 +46,8 @@ func encode(v reflect.Value) (*yaml.Node, error) {
 		switch {
 		case v.IsNil():
 			return n, n.Encode(nil)
-		case v.Type() == algorithmType:
-			return encodeAlgorithm(v.Elem())
+		case menus[v.Type()] != nil:
+			return menus[v.Type()].encode(v.Elem())
 		}
 		return encode(v.Elem())
 	}

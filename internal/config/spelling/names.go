@@ -9,10 +9,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/weir/weir"
 )
 
 // A field is a struct field that has a spelling.
@@ -25,7 +24,13 @@ type field struct {
 
 var rateName = regexp.MustCompile(`^(Rate|MinRate|MaxRate|Fallback)$`)
 
+// knownFields holds the result of fieldsOf for each type.
+var knownFields sync.Map
+
 func fieldsOf(t reflect.Type) []field {
+	if known, ok := knownFields.Load(t); ok {
+		return known.([]field)
+	}
 	var fields []field
 	for f := range t.Fields() {
 		name, options, _ := strings.Cut(f.Tag.Get("yaml"), ",")
@@ -35,13 +40,14 @@ func fieldsOf(t reflect.Type) []field {
 				inner.index = slices.Concat(f.Index, inner.index)
 				fields = append(fields, inner)
 			}
-		case !f.IsExported(), name == "-", kind == reflect.Func, kind == reflect.Chan, f.Type == reflect.TypeFor[weir.Clock]():
-		case kind == reflect.Interface && f.Type.NumMethod() > 0 && f.Type != algorithmType:
+		case !f.IsExported(), name == "-", kind == reflect.Func, kind == reflect.Chan:
+		case kind == reflect.Interface && f.Type.NumMethod() > 0 && menus[f.Type] == nil:
 		default:
 			isRate := f.Type == reflect.TypeFor[float64]() && rateName.MatchString(f.Name)
 			fields = append(fields, field{cmp.Or(name, snake(f.Name)), f.Index, isRate})
 		}
 	}
+	knownFields.Store(t, fields)
 	return fields
 }
 
@@ -65,13 +71,16 @@ func OneOf(text string, names ...string) (int, error) {
 }
 
 func pick[T any](text string, choices []T, nameOf func(T) string) (T, error) {
+	if i := slices.IndexFunc(choices, func(choice T) bool { return nameOf(choice) == text }); i >= 0 {
+		return choices[i], nil
+	}
 	folded := fold(text)
 	var names []string
 	for _, choice := range choices {
 		if fold(nameOf(choice)) == folded {
 			return choice, nil
 		}
-		names = append(names, nameOf(choice))
+		names = append(names, shown(nameOf(choice)))
 	}
 	var none T
 	if len(names) == 0 {
@@ -83,6 +92,15 @@ func pick[T any](text string, choices []T, nameOf func(T) string) (T, error) {
 		return none, fmt.Errorf("%.40q: did you mean %s?", text, nearest)
 	}
 	return none, fmt.Errorf("%.40q: choose from %s", text, strings.Join(names, ", "))
+}
+
+// shown returns a name from a document, for an error. It quotes and cuts one that
+// is long or would do something to a terminal.
+func shown(name string) string {
+	if quoted := fmt.Sprintf("%.128q", name); quoted[1:len(quoted)-1] != name {
+		return quoted
+	}
+	return name
 }
 
 // distance is the number of letters to add, drop or change to turn a into b.

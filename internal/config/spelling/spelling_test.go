@@ -14,6 +14,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/internal/check"
+	_ "github.com/weir/weir/internal/config/algorithms" // for the settings of a limiter
 	"github.com/weir/weir/internal/config/spelling"
 	"github.com/weir/weir/vegas"
 )
@@ -217,4 +218,14 @@ func FuzzDecode(f *testing.F) {
 		require.NoError(t, err)
 		assert.Equal(t, string(written), string(again))
 	})
+}
+
+func TestALongValueCannotBeMultipliedThroughAliases(t *testing.T) {
+	document := "name: &n " + strings.Repeat("1", 500_000) + "\nstages: [" + strings.Repeat("{workers: *n},", 1000) + "]"
+	assert.ErrorContains(t, spelling.Decode([]byte(document), new(sample)), "with its aliases written out")
+}
+
+func TestAnErrorShowsAKeyAsText(t *testing.T) {
+	err := spelling.Decode([]byte(`named: {"a\e[2J\n": {workers: x}}`), new(sample))
+	assert.ErrorContains(t, err, `named."a\x1b[2J\n".workers`)
 }
