@@ -22,6 +22,32 @@ groups:
         annotations:
           summary: "{{ $labels.gate }} sheds critical calls"
 
+      # A small route can lose most of its calls without moving its gate's share.
+      - alert: WeirRouteShedding
+        expr: |
+          sum by (job, gate, route) (rate(weir_route_rejected_total[5m]) unless ignoring (route, mode) weir_mode{mode="enforce"} == 0)
+            / sum by (job, gate, route) (rate(weir_route_admitted_total[5m]) + rate(weir_route_rejected_total[5m])) > 0.2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.gate }} sheds {{ $value | humanizePercentage }} of {{ $labels.route }}"
+          description: "The log and GET /gates/{{ $labels.gate }} say why."
+
+      - alert: WeirRouteTroubled
+        expr: count by (job, gate, route) (weir_route_state == 1)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.route }} is slow or failing, and shedding would not help"
+          description: "The log and GET /gates/{{ $labels.gate }} give the evidence."
+
+      - alert: WeirStreamsSlow
+        expr: avg by (job, gate, route) (weir_route_latency_seconds / weir_route_baseline_seconds and weir_route_streams > 0 and weir_route_latency_seconds > 1) > 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Streams of {{ $labels.route }} take {{ $value | printf \"%.0f\" }} times as long as usual to their first event"
+
       - alert: WeirNearCapacity
         expr: avg by (job, gate) (avg_over_time(weir_utilisation[5m]) and weir_limit) > 0.8
         for: 30m

@@ -31,6 +31,50 @@ tests:
           - exp_labels: {gate: api, severity: critical}
             exp_annotations: {summary: "api sheds critical calls"}
 
+  - name: a route that is shed warns, unless in a dry run
+    interval: 1m
+    input_series:
+      - {series: 'weir_route_admitted_total{gate="api", route="GET /reports"}', values: 0+30x30}
+      - {series: 'weir_route_rejected_total{gate="api", route="GET /reports"}', values: 0+30x30}
+      - {series: 'weir_route_admitted_total{gate="api", route="GET /orders"}', values: 0+9000x30}
+      - {series: 'weir_route_rejected_total{gate="api", route="GET /orders"}', values: 0+30x30}
+      - {series: 'weir_mode{gate="api", mode="enforce"}', values: 1x30}
+      - {series: 'weir_route_admitted_total{gate="trial", route="GET /reports"}', values: 0+30x30}
+      - {series: 'weir_route_rejected_total{gate="trial", route="GET /reports"}', values: 0+30x30}
+      - {series: 'weir_mode{gate="trial", mode="enforce"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: WeirRouteShedding, eval_time: 5m}
+      - alertname: WeirRouteShedding
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {gate: api, route: GET /reports, severity: warning}
+            exp_annotations: {summary: "api sheds 50% of GET /reports", description: "The log and GET /gates/api say why."}
+
+  - name: trouble that is not shed, and slow streams
+    interval: 1m
+    input_series:
+      - {series: 'weir_route_state{gate="api", route="GET /partner"}', values: 1x15 0x15}
+      - {series: 'weir_route_latency_seconds{gate="api", route="GET /partner"}', values: 8x30}
+      - {series: 'weir_route_baseline_seconds{gate="api", route="GET /partner"}', values: 1x30}
+      - {series: 'weir_route_streams{gate="api", route="GET /partner"}', values: 0x30}
+      - {series: 'weir_route_state{gate="api", route="POST /chat"}', values: 2x30}
+      - {series: 'weir_route_latency_seconds{gate="api", route="POST /chat"}', values: 4x15 1x15}
+      - {series: 'weir_route_baseline_seconds{gate="api", route="POST /chat"}', values: 0.5x30}
+      - {series: 'weir_route_streams{gate="api", route="POST /chat"}', values: 8x30}
+    alert_rule_test:
+      - alertname: WeirRouteTroubled
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {gate: api, route: GET /partner, severity: warning}
+            exp_annotations: {summary: "GET /partner is slow or failing, and shedding would not help", description: "The log and GET /gates/api give the evidence."}
+      - {alertname: WeirRouteTroubled, eval_time: 20m}
+      - alertname: WeirStreamsSlow
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {gate: api, route: POST /chat, severity: warning}
+            exp_annotations: {summary: "Streams of POST /chat take 8 times as long as usual to their first event"}
+      - {alertname: WeirStreamsSlow, eval_time: 20m}
+
   - name: only concurrency limits are near capacity
     interval: 1m
     input_series:

@@ -111,6 +111,15 @@ func TestNginxMovesRefusalsToTheOtherNode(t *testing.T) {
 	assert.Equal(t, map[string]int{"200 b": 20}, answers())
 	_, state := get(t, nodes[0].admin+"/gates/default")
 	assert.Contains(t, state, "at_limit")
+	moved := map[string]int{}
+	for _, method := range []string{http.MethodPut, http.MethodDelete, http.MethodPost, http.MethodPatch} {
+		for range 4 {
+			if status, _ := fetch(t.Context(), method, nginx, strings.NewReader("x")); status == http.StatusOK {
+				moved[method]++
+			}
+		}
+	}
+	assert.Equal(t, map[string]int{"PUT": 4, "DELETE": 4, "POST": 2, "PATCH": 2}, moved, "only idempotent calls move")
 	fill(nodes[1])
 	assert.Equal(t, map[string]int{"503 weir: rejected: at_limit\n": 20}, answers(), "with both full, nginx keeps both in service")
 }

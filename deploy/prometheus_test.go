@@ -33,10 +33,20 @@ func TestAlertRules(t *testing.T) {
 	promtool(t, "", "test", "rules", "alerts_test.yaml")
 }
 
-// overloadedNode runs a proxy whose upstream has two workers and many more callers.
+// overloadedNode runs a proxy whose upstream has two workers and many more callers,
+// and streams that need no worker.
 func overloadedNode(t *testing.T) node {
 	workers := make(chan struct{}, 2)
-	upstream := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/events" {
+			w.Header().Set("Content-Type", "text/event-stream")
+			for range 20 {
+				time.Sleep(10 * time.Millisecond)
+				fmt.Fprint(w, "data: 1\n\n")
+				w.(http.Flusher).Flush()
+			}
+			return
+		}
 		workers <- struct{}{}
 		time.Sleep(10 * time.Millisecond)
 		<-workers
@@ -51,6 +61,11 @@ routes: {gates: [fleet, trial, default]}
 `)
 	var callers sync.WaitGroup
 	t.Cleanup(callers.Wait)
+	callers.Go(func() {
+		for t.Context().Err() == nil {
+			get(t, n.listen+"/events")
+		}
+	})
 	for i := range 30 {
 		callers.Go(func() {
 			time.Sleep(time.Duration(min(i, 1)) * time.Second) // one caller shows the latency without a queue

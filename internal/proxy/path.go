@@ -91,11 +91,14 @@ func foldName(name string) string {
 	return strings.ToLower(strings.ToUpper(strings.TrimRight(name, ". ")))
 }
 
+// A prefix is a route's path.
+type prefix struct{ escaped, folded string }
+
 // surelyUnder reports whether every server reads the path as prefix or under it.
-func (r *reading) surelyUnder(prefix *reading) bool { return under(r.sure, prefix.sure) }
+func (r *reading) surelyUnder(prefix prefix) bool { return under(r.sure, prefix.escaped) }
 
 // perhapsUnder reports whether any server might.
-func (r *reading) perhapsUnder(prefix *reading) bool {
+func (r *reading) perhapsUnder(prefix prefix) bool {
 	if r.names == nil {
 		return under(r.folded, prefix.folded)
 	}

@@ -20,7 +20,7 @@ const keySeparator = "\n"
 // A route is a Route with its gates.
 type route struct {
 	Route
-	path reading
+	path prefix
 	gate weir.Gate
 	// keys are the sources for its keyed gates. A weir.Request has one Key for the
 	// whole chain, so their values are joined, and each gate takes its own.
@@ -28,7 +28,8 @@ type route struct {
 }
 
 func newRoute(settings Route, gates map[string]*gate) *route {
-	r := &route{Route: settings, path: readPath((&url.URL{Path: settings.prefix()}).EscapedPath())}
+	escaped := (&url.URL{Path: settings.prefix()}).EscapedPath()
+	r := &route{Route: settings, path: prefix{escaped, readPath(escaped).folded}}
 	var chain []weir.Gate
 	for _, name := range r.gates() {
 		g := gates[name]
@@ -116,10 +117,10 @@ func (s *settings) match(req *http.Request) (*route, error) {
 func (s *settings) candidates(found []*route, host, method string, path *reading) []*route {
 	before := len(found)
 	for _, r := range s.routes {
-		if r.Host != "" && !strings.EqualFold(r.Host, host) || !path.perhapsUnder(&r.path) || !r.takes(method) {
+		if r.Host != "" && !strings.EqualFold(r.Host, host) || !path.perhapsUnder(r.path) || !r.takes(method) {
 			continue
 		}
-		if !path.surelyUnder(&r.path) {
+		if !path.surelyUnder(r.path) {
 			found = append(found, r)
 			continue
 		}
