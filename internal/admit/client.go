@@ -3,36 +3,34 @@ package admit
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/backoff"
+	"github.com/weir/weir/internal/pacer"
 )
 
 const (
-	// maxHosts bounds the throttles of one client. While that many hosts are
-	// busy or refusing, calls to further ones are not throttled.
-	maxHosts = 4096
 	// companyLasts is how long a client counts as having several hosts after it
 	// last turned from one to another.
 	companyLasts = 30 * time.Second
-	// maxHint caps the wait that a server may ask for.
-	maxHint = time.Minute
+	// A call that may wait for batchWait would rather wait than fail, so when its
+	// server is unavailable it is paced, and not dropped by a throttle.
+	batchWait = time.Second
 )
 
-// A Client puts outgoing calls through a throttle for their host, and then
-// through the user's gate.
+// A Client admits outgoing calls. Each meets, in order:
+//
+//   - a throttle, once its route has been answered "unavailable" (503);
+//   - a pacer, once its route has been answered "too many requests" (429);
+//   - the user's gate.
 type Client struct {
-	gate      weir.Gate
-	keyed     bool        // the gate keeps hosts apart by itself
-	throttles *weir.Keyed // nil if the user wants none
+	gate     weir.Gate
+	keyed    bool // the gate keeps hosts apart by itself
+	backsOff bool
+	hosts    hosts
 	// turn is the host last called and when the calls turned to it from another.
 	turn atomic.Pointer[hostTime]
-	// hint is the host that last pushed back and the end of the wait that it asked
-	// for. Until there is one, calls skip the throttles.
-	hint atomic.Pointer[hostTime]
 }
 
 type hostTime struct {
@@ -40,57 +38,38 @@ type hostTime struct {
 	time time.Time
 }
 
-// NewClient returns a Client for gate, with or without throttles.
-func NewClient(gate weir.Gate, throttled bool) *Client {
+// NewClient returns a Client for gate. Unless it backs off, it has no throttles or pacers.
+func NewClient(gate weir.Gate, backsOff bool) *Client {
 	hasClients.Store(true)
-	c := &Client{gate: gate}
-	if reporter, ok := gate.(weir.Reporter); ok {
-		// Unlike a type assertion, this finds a Keyed within a chain or wrapper.
-		c.keyed = slices.ContainsFunc(reporter.Stats().Readings, func(r weir.Reading) bool { return r.Name == "keys" })
-	}
-	if throttled {
-		c.throttles, _ = weir.NewKeyed(weir.KeyedConfig{ // the config is valid
-			MaxKeys: maxHosts,
-			New:     func(string) (weir.Gate, error) { return backoff.New(backoff.Config{}), nil },
-		})
-	}
-	return c
+	return &Client{gate: gate, keyed: keepsHostsApart(gate), backsOff: backsOff}
 }
 
-// A Call is an admitted outgoing call. Like a permit it may be copied, and only
-// its first end counts.
+// A Call is an admitted outgoing call. Only its first end counts.
 type Call struct {
 	ctx            context.Context
 	client         *Client
 	host           string
+	paced          pacer.Call
+	turn           pacer.Turn
+	sent           time.Time
 	throttle, gate weir.Permit
 }
 
 // Begin admits a call to host, or returns why not.
 func (c *Client) Begin(ctx context.Context, host string, r weir.Request) (Call, error) {
-	call := Call{ctx: ctx, client: c, host: host}
 	if !c.keyed {
 		c.turnTo(host)
 	}
-	var err error
-	if hint := c.hint.Load(); hint != nil && c.throttles != nil {
-		call.throttle, err = c.throttles.Acquire(ctx, weir.Request{Key: host, Priority: r.Priority})
-		if refusal, ok := errors.AsType[*weir.Rejection](err); ok && refusal.Reason() == weir.Backoff {
-			if hint.host == host {
-				err = weir.Reject(weir.Backoff, time.Until(hint.time))
-			}
-			noteOverload(ctx)
-			return Call{}, err
-		}
+	call := Call{ctx: ctx, client: c, host: host, paced: pacer.Call{Request: r}}
+	err := call.admit()
+	if err == nil {
+		return call, nil
 	}
-	if call.gate, err = c.gate.Acquire(ctx, r); err != nil {
-		call.throttle.Done(weir.Unused)
-		if refusal := RejectionOf(err); refusal != nil && WorthRetrying(refusal.Reason()) || errors.Is(err, context.DeadlineExceeded) {
-			noteOverload(ctx)
-		}
-		return Call{}, err
+	call.throttle.Done(weir.Unused)
+	if refusal := RejectionOf(err); refusal != nil && WorthRetrying(refusal.Reason()) || errors.Is(err, context.DeadlineExceeded) {
+		noteOverload(ctx)
 	}
-	return call, nil
+	return Call{}, err
 }
 
 func (c *Client) turnTo(host string) {
@@ -101,10 +80,60 @@ func (c *Client) turnTo(host string) {
 	}
 }
 
-// Streaming gives the gate its slot back. The throttle still learns of the end.
-func (c *Call) Streaming() { c.gate.Done(weir.Ignore) }
+func (c *Call) admit() (err error) {
+	client, r := c.client, &c.paced.Request
+	h := client.hosts.find(c.host)
+	if h != nil {
+		if t := h.throttle(r.Route, false); t != nil {
+			if c.throttle, err = t.Acquire(c.ctx, *r); err != nil {
+				return weir.Reject(weir.Backoff, time.Until(time.Unix(0, t.retryAt.Load())))
+			}
+		}
+	}
+	c.paced.Arrived = time.Now()
+	// The turn comes first, so that waiting for it holds no slot. But it may go stale
+	// in the gate's queue, and then the call starts again.
+	for {
+		if h != nil {
+			c.paced.MaxWait = h.patience(client.gate, r)
+			if c.turn, err = h.pacer.Wait(c.ctx, c.paced); err != nil {
+				return err
+			}
+		}
+		if c.gate, err = client.gate.Acquire(c.ctx, *r); err != nil {
+			if h != nil {
+				h.pacer.Return(c.turn)
+			}
+			return err
+		}
+		if h == nil {
+			if h = client.hosts.find(c.host); h != nil {
+				c.paced.MaxWait = h.patience(client.gate, r)
+			}
+		}
+		if h == nil || h.pacer.Send(c.paced, &c.turn) {
+			c.sent = time.Now()
+			return nil
+		}
+		c.gate.Done(weir.Unused)
+	}
+}
 
-// Done ends a call that met no pushback.
+// Sent is when the call was admitted.
+func (c *Call) Sent() time.Time { return c.sent }
+
+// Event and Resume are those of the gate's permit.
+func (c *Call) Event()  { c.gate.Event() }
+func (c *Call) Resume() { c.gate.Resume() }
+
+// Accepted notes that the server has not refused the call, and what it said of its quota.
+func (c *Call) Accepted(q pacer.Quota) {
+	if q.Known || c.turn != (pacer.Turn{}) {
+		c.answer(pacer.Answer{Quota: q})
+	}
+}
+
+// Done ends a call that its server did not refuse.
 func (c *Call) Done(o weir.Outcome) {
 	if o == weir.Overload {
 		noteOverload(c.ctx)
@@ -116,17 +145,56 @@ func (c *Call) Done(o weir.Outcome) {
 	c.throttle.Done(o)
 }
 
-// PushedBack ends a call that the server refused, asking for the given wait or
-// none. A gate that several hosts share is not told, since it would cut the
-// calls to all of them.
-func (c *Call) PushedBack(wait time.Duration) {
+// OverRate ends a call that the server refused for its rate or quota, asking for the
+// given wait or none. That is for the pacer to act on: fewer calls in flight is no
+// cure, and a limiter that tried it would fight the pacer.
+func (c *Call) OverRate(wait time.Duration, q pacer.Quota) {
 	noteOverload(c.ctx)
-	now := time.Now()
-	c.client.hint.Store(&hostTime{c.host, now.Add(min(wait, maxHint))})
-	c.throttle.Done(weir.Overload)
-	if turn := c.client.turn.Load(); turn != nil && now.Sub(turn.time) < companyLasts {
-		c.gate.Done(weir.Ignore)
+	if c.answer(pacer.Answer{Refused: true, Wait: wait, Quota: q}) {
+		c.Done(weir.Ignore)
 	} else {
-		c.gate.Done(weir.Overload)
+		c.Overloaded()
 	}
+}
+
+// Unavailable ends a call that the server could not take, asking for the given wait or none.
+func (c *Call) Unavailable(wait time.Duration) {
+	if h := c.remember(); h != nil && h.patience(c.client.gate, &c.paced.Request) >= batchWait {
+		c.answer(pacer.Answer{Refused: true, Wait: wait})
+	} else if h != nil {
+		h.throttle(c.paced.Route, true).retryAt.Store(time.Now().Add(min(wait, pacer.MaxStall)).UnixNano())
+		c.throttle.Done(weir.Overload)
+	}
+	c.Overloaded()
+}
+
+// Overloaded ends a call that failed because of overload at or behind its server.
+// A limiter that several hosts share is not told, since it would cut the calls to all.
+func (c *Call) Overloaded() {
+	noteOverload(c.ctx)
+	if turn := c.client.turn.Load(); turn != nil && time.Since(turn.time) < companyLasts {
+		c.Done(weir.Ignore)
+	} else {
+		c.Done(weir.Overload)
+	}
+}
+
+// remember returns the call's host, or nil if the client keeps nothing on it.
+func (c *Call) remember() *host {
+	h := c.client.hosts.find(c.host)
+	if h == nil && c.client.backsOff {
+		h = c.client.hosts.add(c.host)
+	}
+	return h
+}
+
+// answer reports whether there is a pacer to take a.
+func (c *Call) answer(a pacer.Answer) bool {
+	h := c.remember()
+	if h != nil {
+		paced := c.paced
+		paced.MaxWait = h.patience(c.client.gate, &paced.Request)
+		h.pacer.Answer(paced, c.turn, c.sent, a)
+	}
+	return h != nil
 }

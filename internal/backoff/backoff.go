@@ -8,6 +8,8 @@
 //
 // A call counts as accepted from when it is sent until it is refused. Refusals
 // are quick, so recovery does not wait for slow successes.
+//
+// Dropping stops if a [Trial] shows that load is not what causes the refusals.
 package backoff
 
 import (
@@ -33,9 +35,10 @@ const (
 	// a second.
 	memory = time.Second / 3
 	// Dropping starts at minStrikes. A refusal is one strike and each call sent
-	// takes pardon off, so scattered refusals never add up.
-	minStrikes = 10
-	pardon     = 0.25
+	// takes a pardon off, so refusals add up only if there are too many for the headroom.
+	// From then on the pardon is smaller, or dropping would end as soon as it worked.
+	minStrikes                  = 12
+	usualPardon, droppingPardon = 1 - 1/headroom, 0.25
 	// strikeMemory spans the lulls of a quota that refills every few seconds.
 	strikeMemory = 10 * time.Second
 	// fadeEvery keeps exponentials off most calls.
@@ -65,6 +68,9 @@ type Throttle struct {
 	// credit is the calls owed to each priority. Carrying it over makes the share
 	// exact, and so the time to recover certain, while the choice stays random.
 	credit [weir.NumPriorities]float64
+	fates  Fates
+	trial  Trial
+	excuse Excuse
 	mark   water.Mark
 }
 
@@ -95,7 +101,13 @@ func (t *Throttle) Acquire(_ context.Context, r weir.Request) (weir.Permit, erro
 	t.offered[rank]++
 	if share := t.share(rank); share < 1 {
 		t.credit[rank] += share
-		if t.credit[rank] <= float64(t.random.Uint64())/(1<<64) {
+		admitted, known := t.fates.Of(r.Origin, now)
+		if !known {
+			admitted = t.credit[rank] > float64(t.random.Uint64())/(1<<64)
+			t.fates.Set(r.Origin, now, admitted)
+		}
+		if !admitted || t.credit[rank] < -MaxDebt {
+			t.credit[rank] = min(t.credit[rank], MaxDebt)
 			t.mark.Observe(now, 1, 1-share)
 			t.calls.Rejected.Add(weir.Backoff, r.Priority)
 			return weir.Permit{}, weir.Reject(weir.Backoff, 0)
@@ -104,8 +116,16 @@ func (t *Throttle) Acquire(_ context.Context, r weir.Request) (weir.Permit, erro
 	}
 	t.calls.Admitted.Add(1)
 	t.accepted++
-	t.strikes = max(0, t.strikes-pardon)
+	t.strikes = max(0, t.strikes-t.pardon())
+	t.excuse.Count()
 	return weir.NewPermit(tickets.Issue(call{t, rank})), nil
+}
+
+func (t *Throttle) pardon() float64 {
+	if t.strikes >= minStrikes {
+		return droppingPardon
+	}
+	return t.excuse.Allows(usualPardon)
 }
 
 // share is the part of a priority's calls to send, once higher ones have had theirs.
@@ -125,6 +145,11 @@ func (c call) End(o weir.Outcome) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.calls.Completed[o].Add(1)
+	if o != weir.Unused {
+		if round, _ := t.trial.Observe(t.clock.Now(), o == weir.Overload); round.Futile && t.strikes >= minStrikes {
+			t.excuse, t.strikes = round.Excuse(), 0
+		}
+	}
 	switch o {
 	case weir.Overload:
 		t.fade()
@@ -134,7 +159,7 @@ func (c call) End(o weir.Outcome) {
 		t.accepted--
 		t.offered[c.rank] = max(0, t.offered[c.rank]-1)
 		if t.strikes > 0 {
-			t.strikes += pardon
+			t.strikes += t.pardon()
 		}
 	}
 }

@@ -2,12 +2,8 @@ package grpclimit
 
 import (
 	"context"
-	"strconv"
-	"strings"
-	"time"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/weir/weir"
@@ -50,19 +46,4 @@ func outcomeOf(ctx context.Context, err error) weir.Outcome {
 	default:
 		return weir.Ignore
 	}
-}
-
-// pushbackOf reports whether a client's call was refused by its server, and the
-// wait that the server asked for.
-func pushbackOf(err error, trailer metadata.MD) (wait time.Duration, refused bool) {
-	if values := trailer[pushbackKey]; len(values) > 0 {
-		millis, _ := strconv.ParseInt(values[0], 10, 32) // the nearest value if out of range
-		return time.Duration(millis) * time.Millisecond, true
-	}
-	s := status.Convert(err)
-	if s.Code() == codes.ResourceExhausted {
-		// grpc-go gives this code, with one of these phrases, for an oversized message.
-		return 0, !strings.Contains(s.Message(), "larger than max") && !strings.Contains(s.Message(), "message too large")
-	}
-	return 0, s.Code() == codes.Unavailable
 }

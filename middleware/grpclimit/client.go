@@ -2,14 +2,16 @@ package grpclimit
 
 import (
 	"context"
-	"slices"
-	"sync"
+	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/admit"
+	"github.com/weir/weir/internal/pacer"
 	"github.com/weir/weir/internal/rpc"
 )
 
@@ -23,20 +25,24 @@ const (
 // with the status that a server would give, in an error that also matches
 // [weir.ErrRejected]. Outcomes are as for [UnaryServerInterceptor].
 //
-// UNAVAILABLE, RESOURCE_EXHAUSTED other than for an oversized message, and any
-// error with a grpc-retry-pushback-ms trailer are pushback. While a target keeps
-// pushing back, a matching share of the calls to it fail here with
-// [weir.Backoff]. The gate is told of pushback as [weir.Overload], unless it is a
-// single gate that serves several targets. Use a [weir.Keyed] for those.
+// If a target answers RESOURCE_EXHAUSTED, other than for an oversized message, the
+// interceptor finds the rate that it allows and paces calls to it. They wait their
+// turn if gate is a limiter with a queue, and otherwise the excess fails with
+// [weir.Backoff]. While a method keeps answering UNAVAILABLE, a matching share of its
+// calls fail in the same way. The gate is told of that as [weir.Overload], unless
+// several targets share it. Use a [weir.Keyed] for those.
 //
-// The interceptor sets or removes [PriorityKey] and [TenantKey] on each call, so
-// a proxy does not pass on what an untrusted caller claimed.
+// A call made with the context of one that a server interceptor admitted shares the
+// fate of that one's other calls, and its refusal counts against it.
+//
+// The interceptor sets or removes weir's metadata on each call, so a proxy does
+// not pass on what an untrusted caller claimed.
 func UnaryClientInterceptor(gate weir.Gate, opts ...Option) grpc.UnaryClientInterceptor {
 	s := newSettings(gate, opts)
 	client := admit.NewClient(gate, !s.noBackoff)
 	return func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, callOpts ...grpc.CallOption) error {
 		call := Call{Context: ctx, Method: method, Target: targetOf(cc), Message: req}
-		request := weir.Request{Key: call.Target}
+		request := weir.Request{Key: call.Target, Route: method}
 		if ctx = s.outgoing(call, &request); s.exempts(call) {
 			return invoke(ctx, method, req, reply, cc, callOpts...)
 		}
@@ -48,7 +54,7 @@ func UnaryClientInterceptor(gate weir.Gate, opts ...Option) grpc.UnaryClientInte
 
 		t := new(trailer)
 		err = invoke(ctx, method, req, reply, cc, append(append(t.opts[:0], callOpts...), grpc.Trailer(&t.md))...)
-		s.end(&admitted, call, err, t.md)
+		s.end(&admitted, call, err, t.md, asJudged)
 		return err
 	}
 }
@@ -59,75 +65,50 @@ type trailer struct {
 	opts [2]grpc.CallOption
 }
 
-// StreamClientInterceptor opens only the streams that gate admits, and ends each
-// permit once its stream is open or has failed to open. Pushback that ends a
-// stream leads to back-off as in [UnaryClientInterceptor].
-func StreamClientInterceptor(gate weir.Gate, opts ...Option) grpc.StreamClientInterceptor {
-	s := newSettings(gate, opts)
-	client := admit.NewClient(gate, !s.noBackoff)
-	return func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, callOpts ...grpc.CallOption) (grpc.ClientStream, error) {
-		call := Call{Context: ctx, Method: method, Target: targetOf(cc)}
-		request := weir.Request{Key: call.Target}
-		if ctx = s.outgoing(call, &request); s.exempts(call) {
-			return open(ctx, desc, cc, method, callOpts...)
-		}
-		live, err := s.live.Acquire(ctx, request)
-		if err != nil {
-			return nil, rpc.Refusal(err, rpc.Client)
-		}
-		admitted, err := client.Begin(ctx, call.Target, request)
-		if err != nil {
-			live.Done(weir.Unused)
-			return nil, rpc.Refusal(err, rpc.Client)
-		}
-
-		var (
-			md     metadata.MD
-			once   sync.Once
-			opened bool
-		)
-		finish := func(err error) {
-			once.Do(func() {
-				defer live.Done(weir.Ignore)
-				defer admitted.Done(weir.Ignore)
-				if err != nil {
-					s.end(&admitted, call, err, md)
-				}
-			})
-		}
-		defer func() {
-			if !opened { // grpc-go may not have been reached, and then calls no OnFinish
-				finish(err)
-			}
-		}()
-		stream, err := open(ctx, desc, cc, method, append(slices.Clip(callOpts), grpc.Trailer(&md), grpc.OnFinish(finish))...)
-		if opened = err == nil; opened {
-			admitted.Streaming()
-		}
-		return stream, err
-	}
-}
-
-// end ends an outgoing call.
-func (s *settings) end(admitted *admit.Call, c Call, err error, trailer metadata.MD) {
-	if err == nil {
-		admitted.Done(s.judge(c, nil, weir.Success))
-		return
-	}
-	if rpc.RefusedOn(rpc.Client, err) {
+// end ends an outgoing call. amend has the last word on one that was not refused.
+func (s *settings) end(admitted *admit.Call, c Call, err error, trailer metadata.MD, amend func(weir.Outcome) weir.Outcome) {
+	if err != nil && rpc.RefusedOn(rpc.Client, err) {
 		admitted.Done(weir.Unused)
 		return
 	}
-	outcome := outcomeOf(c.Context, err)
-	wait, refused := pushbackOf(err, trailer)
-	if refused || trailer[overloadKey] != nil {
+	outcome, refusal := weir.Success, codes.OK
+	behind := err != nil && trailer[overloadKey] != nil
+	if err != nil {
+		outcome, refusal = outcomeOf(c.Context, err), refusalOf(err, trailer)
+	}
+	if refusal != codes.OK || behind {
 		outcome = weir.Overload
 	}
-	if outcome = s.judge(c, err, outcome); refused && outcome == weir.Overload {
-		admitted.PushedBack(wait)
-	} else {
-		admitted.Done(outcome)
+	switch outcome = s.judge(c, err, outcome); {
+	case outcome != weir.Overload, refusal == codes.OK && !behind:
+		admitted.Accepted(pacer.Quota{})
+		admitted.Done(amend(outcome))
+	case refusal == codes.OK:
+		admitted.Overloaded()
+	case refusal == codes.ResourceExhausted:
+		admitted.OverRate(waitIn(trailer), pacer.Quota{})
+	default:
+		admitted.Unavailable(waitIn(trailer))
 	}
+}
+
+func asJudged(o weir.Outcome) weir.Outcome { return o }
+
+// refusalOf returns the code with which a server refused a call, or OK if err is no refusal.
+func refusalOf(err error, trailer metadata.MD) codes.Code {
+	s := status.Convert(err)
+	exhausted := s.Code() == codes.ResourceExhausted && !admit.Oversized(s.Message())
+	if exhausted || s.Code() == codes.Unavailable || len(trailer[pushbackKey]) > 0 {
+		return s.Code()
+	}
+	return codes.OK
+}
+
+func waitIn(trailer metadata.MD) time.Duration {
+	if values := trailer[pushbackKey]; len(values) > 0 {
+		return admit.PushbackWait(values[0])
+	}
+	return 0
 }
 
 func targetOf(cc *grpc.ClientConn) string {

@@ -39,7 +39,7 @@ func TestClientReadsPushbackAsOverload(t *testing.T) {
 		"not found":   {failing(codes.NotFound), weir.Ignore},
 		"internal":    {failing(codes.Internal), weir.Failure},
 		"unavailable": {failing(codes.Unavailable), weir.Overload},
-		"quota":       {failing(codes.ResourceExhausted), weir.Overload},
+		"quota":       {failing(codes.ResourceExhausted), weir.Ignore},
 		"trailer": {func(ctx context.Context) error {
 			_ = grpc.SetTrailer(ctx, metadata.Pairs(pushbackKey, "50"))
 			return status.Error(codes.Aborted, "later")
@@ -49,7 +49,7 @@ func TestClientReadsPushbackAsOverload(t *testing.T) {
 		addr := rpctest.Serve(t, c.handle)
 		_ = dial(t, addr, &gate).Unary(t.Context())
 		assert.Equal(t, []weir.Outcome{c.want}, gate.Outcomes(), name)
-		assert.Equal(t, []weir.Request{{Key: addr}}, gate.Requests())
+		assert.Equal(t, []weir.Request{{Key: addr, Route: unaryMethod}}, gate.Requests())
 	}
 }
 
@@ -133,7 +133,7 @@ func TestEveryEndOfAClientStreamFreesItsPlace(t *testing.T) {
 		s, err := client.Open(ctx)
 		require.NoError(t, err)
 		require.NoError(t, s.CloseSend())
-		assert.Equal(t, []int{0, 1}, []int{gate.InFlight(), live.InFlight()})
+		assert.Equal(t, []int{1, 1}, []int{gate.InFlight(), live.InFlight()})
 		end(s, cancel)
 		gatetest.Eventually(t, func() bool { return live.InFlight() == 0 })
 	}
@@ -169,8 +169,7 @@ func TestPriorityAndTenantPassAlongOnlyWhereTrusted(t *testing.T) {
 			claim := metadata.AppendToOutgoingContext(t.Context(), grpclimit.PriorityKey, "critical", grpclimit.TenantKey, "victim")
 			require.NoError(t, call(rpctest.Dial(t, front), claim))
 			got := back.Requests()[0]
-			got.Key = ""
-			assert.Equal(t, c.want, got, name)
+			assert.Equal(t, c.want, weir.Request{Priority: got.Priority, Tenant: got.Tenant}, name)
 		}
 	}
 }

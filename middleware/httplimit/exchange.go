@@ -2,14 +2,14 @@ package httplimit
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"net/http"
-	"strconv"
 	"sync/atomic"
-	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/admit"
+	"github.com/weir/weir/internal/pacer"
 	"github.com/weir/weir/internal/web"
 )
 
@@ -25,6 +25,15 @@ type exchange struct {
 	status   int
 	body     io.ReadCloser
 	left     atomic.Int64 // reaches zero at the end of a body of known length
+
+	// A body of unknown length is read for events. One whose type says that it is
+	// a stream holds its slot however slowly it is read.
+	events     web.Events
+	unbounded  bool
+	stream     bool
+	afterEvent bool // the last read had one
+	hadEvent   atomic.Bool
+	unwatch    func() bool // stops the watch on a stream's context
 }
 
 // send sends r, which is the exchange's request or a copy with other headers.
@@ -44,33 +53,35 @@ func (x *exchange) send(r *http.Request) (*http.Response, error) {
 		return resp, err
 	}
 	x.response, x.status = resp, cmp.Or(rpcStatus(resp.Header), resp.StatusCode)
-	switch {
-	case x.status >= http.StatusBadRequest:
+	if x.status >= http.StatusBadRequest {
 		x.pace.stop()
-		x.endRefused(x.status, resp.Header.Get("Retry-After"))
-	case x.status == http.StatusSwitchingProtocols, web.IsStream(resp.Header):
+		x.endFailed(x.status, resp.Header)
+		return resp, nil
+	}
+	x.call.Accepted(pacer.ReadQuota(resp.Header, x.call.Sent()))
+	switch {
+	case x.status == http.StatusSwitchingProtocols:
 		x.pace.giveUp()
 	case resp.Body == nil, resp.Body == http.NoBody, resp.ContentLength == 0 && resp.ProtoMajor > 0, r.Method == http.MethodHead:
+		x.stream = web.IsStream(resp.Header)
 		x.end(nil)
 	default:
-		if resp.ContentLength <= 0 {
-			x.pace.flush()
-		}
-		x.left.Store(resp.ContentLength)
-		x.body, resp.Body = resp.Body, x
-		x.pace.wait()
+		x.follow(resp)
 	}
 	return resp, nil
 }
 
-// endRefused ends a call that got an error status, without waiting for its body.
-func (x *exchange) endRefused(status int, retryAfter string) {
-	pushback := status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable || retryAfter != ""
-	outcome := x.judge(x.request, status, pushback, nil)
-	if outcome == weir.Overload && status != http.StatusGatewayTimeout {
-		x.call.PushedBack(parseRetryAfter(retryAfter))
+// follow takes the place of resp's body.
+func (x *exchange) follow(resp *http.Response) {
+	x.left.Store(resp.ContentLength)
+	x.body, resp.Body = resp.Body, x
+	if x.unbounded = resp.ContentLength <= 0; x.unbounded {
+		x.events, x.stream = web.EventsOf(resp.Header), web.IsStream(resp.Header)
+	}
+	if ctx := x.request.Context(); x.stream { // its caller may cancel it and never come back
+		x.unwatch = context.AfterFunc(ctx, func() { x.end(ctx.Err()) })
 	} else {
-		x.call.Done(outcome)
+		x.pace.wait()
 	}
 }
 
@@ -86,39 +97,47 @@ func (x *exchange) end(err error) {
 	outcome := weir.Failure
 	defer func() { x.call.Done(outcome) }() // deferred, in case a classifier panics
 	outcome = excuse(x.judge(x.request, x.status, false, err), err, slow)
+	if x.stream {
+		outcome = admit.StreamOutcome(outcome, x.hadEvent.Load())
+	}
 }
 
 // Read counts the time between reads as the caller's.
 func (x *exchange) Read(p []byte) (int, error) {
-	x.pace.resume()
+	if !x.stream {
+		x.pace.resume()
+	}
+	if x.afterEvent { // and not after a keep-alive, which would hide a long gap
+		x.call.Resume()
+	}
 	n, err := x.body.Read(p)
+	whole := err == io.EOF && !x.stream && !x.hadEvent.Load() // it came in one piece, so it is no stream
+	if x.afterEvent = x.unbounded && !whole && x.events.Scan(p[:n]); x.afterEvent {
+		x.hadEvent.Store(true)
+		x.call.Event()
+	}
 	switch {
 	case err == io.EOF && rpcStatus(x.response.Trailer) != 0:
 		if running, _ := x.pace.stop(); running {
-			x.endRefused(rpcStatus(x.response.Trailer), "")
+			x.endFailed(rpcStatus(x.response.Trailer), x.response.Trailer)
 		}
 	case err == io.EOF, n > 0 && x.left.Add(-int64(n)) == 0:
 		x.end(nil)
 	case err != nil:
 		x.end(err)
-	default:
+	case !x.stream:
 		x.pace.wait()
+	}
+	if err != nil && x.unwatch != nil {
+		x.unwatch()
 	}
 	return n, err
 }
 
 func (x *exchange) Close() error {
+	if x.unwatch != nil {
+		x.unwatch()
+	}
 	x.end(x.request.Context().Err())
 	return x.body.Close()
-}
-
-// parseRetryAfter reads whole seconds or a date. Anything else is no wait.
-func parseRetryAfter(text string) time.Duration {
-	if seconds, _ := strconv.ParseUint(text, 10, 32); seconds > 0 || text == "" { // the largest value if out of range
-		return time.Duration(seconds) * time.Second
-	}
-	if date, err := http.ParseTime(text); err == nil {
-		return time.Until(date)
-	}
-	return 0
 }

@@ -34,7 +34,7 @@ func TestAGRPCCallIsJudgedByItsCode(t *testing.T) {
 			codes.Internal:          {weir.Failure, weir.Failure},
 			codes.DeadlineExceeded:  {weir.Overload, weir.Overload},
 			codes.Unavailable:       {weir.Overload, weir.Overload},
-			codes.ResourceExhausted: {weir.Ignore, weir.Overload},
+			codes.ResourceExhausted: {weir.Ignore, weir.Ignore},
 		} {
 			t.Run(name+"/"+code.String(), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {

@@ -67,10 +67,10 @@ func TestEventStreamThroughAProxyHoldsNoSlot(t *testing.T) {
 		line, err := bufio.NewReader(resp.Body).ReadString('\n')
 		require.NoError(t, err)
 		assert.Equal(t, "data: hello\n", line)
+		resp.Body.Close()
 		for _, gate := range []*gatetest.Recorder{&front, &client, &back} {
 			gate.Await(t, weir.Ignore)
 		}
-		resp.Body.Close()
 	}
 }
 

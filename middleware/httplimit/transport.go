@@ -2,32 +2,38 @@ package httplimit
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/admit"
+	"github.com/weir/weir/internal/route"
 	"github.com/weir/weir/internal/web"
 )
 
-// clientStreamAfter is longer than an ordinary chunked body takes to arrive.
+// clientStreamAfter is longer than a working caller takes to supply or read a body.
 const clientStreamAfter = 2 * time.Second
 
 // Transport returns a RoundTripper that sends through base, or
 // [http.DefaultTransport] if that is nil, only the requests that gate admits.
 // The rest fail with an error that matches [weir.ErrRejected].
 //
-// A successful call holds its slot until its body ends, fails or is closed. An
-// upgrade or event stream gives it back at once, and so, after [WithStreamAfter],
-// does a body of unknown length or a call that keeps waiting for its caller.
+// A successful call holds its slot until its body ends, fails or is closed. A
+// stream is timed by its events. An upgrade gives its slot back at once, and so,
+// after [WithStreamAfter], does a call that keeps waiting for its caller.
 //
-// Statuses 429 and 503, and any error status with a Retry-After, are pushback.
-// While a host keeps pushing back, a matching share of the calls to it fail here
-// with [weir.Backoff]. The gate is told of pushback as [weir.Overload], unless it
-// is a single gate that serves several hosts. Use a [weir.Keyed] for those.
+// If an API answers 429, the transport finds the rate that it allows and paces
+// calls to it. They wait their turn if gate is a limiter with a queue, and otherwise
+// the excess fails with [weir.Backoff]. While a route keeps answering 503, a matching
+// share of its calls fail in the same way. The gate is told of a 503 as
+// [weir.Overload], unless several hosts share it. Use a [weir.Keyed] for those.
 //
-// The transport sets or removes [PriorityHeader] and [TenantHeader] on a copy of
-// each request, so a proxy does not pass on what an untrusted caller claimed.
+// A call made with the context of a request that [Middleware] admitted shares the
+// fate of that request's other calls, and its refusal counts against that request.
+//
+// The transport sets or removes weir's headers on a copy of each request, so a
+// proxy does not pass on what an untrusted caller claimed.
 func Transport(gate weir.Gate, base http.RoundTripper, opts ...Option) http.RoundTripper {
 	s := newSettings(gate, opts)
 	return &transport{
@@ -41,6 +47,7 @@ type transport struct {
 	web.Base
 	client *admit.Client
 	pacing *pacing
+	routes route.Namer
 }
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -48,7 +55,8 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return t.Base.RoundTrip(r) // for its error
 	}
 	ctx := r.Context()
-	request := weir.Request{Key: r.URL.Host}
+	name, named := t.routes.Name(cmp.Or(r.Method, http.MethodGet), r.URL.Path)
+	request := weir.Request{Key: r.URL.Host, Route: name}
 	admit.Nest(ctx, &request)
 	priority, tenant := t.Outbound(ctx, r, &request)
 	sent := web.WithHeader(web.WithHeader(r, PriorityHeader, priority), TenantHeader, tenant)
@@ -62,5 +70,9 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	x := &exchange{transport: t, call: call, request: r}
 	x.pace = pace{pacing: t.pacing, call: &x.call, start: t.pacing.now()}
-	return x.send(sent)
+	resp, err := x.send(sent)
+	if !named && request.Route == name && !errors.Is(err, weir.ErrRejected) {
+		t.routes.Learn(cmp.Or(r.Method, http.MethodGet), r.URL.Path, x.status)
+	}
+	return resp, err
 }

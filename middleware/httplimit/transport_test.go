@@ -67,7 +67,7 @@ func TestTransportJudgesByStatus(t *testing.T) {
 		want       weir.Outcome
 	}{
 		{200, "", weir.Success}, {202, "5", weir.Success}, {404, "", weir.Ignore}, {500, "", weir.Failure},
-		{429, "", weir.Overload}, {503, "", weir.Overload}, {504, "", weir.Overload}, {403, "5", weir.Overload},
+		{429, "", weir.Ignore}, {503, "", weir.Overload}, {504, "", weir.Overload}, {403, "5", weir.Ignore}, {500, "5", weir.Overload},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var gate gatetest.Recorder
@@ -75,7 +75,7 @@ func TestTransportJudgesByStatus(t *testing.T) {
 				w.Header().Set("Retry-After", c.retryAfter)
 				w.WriteHeader(c.status)
 			})), "http://api:81/"))
-			assert.Equal(t, []weir.Request{{Key: "api:81"}}, gate.Requests())
+			assert.Equal(t, []weir.Request{{Key: "api:81", Route: "GET /"}}, gate.Requests())
 			assert.Equal(t, []weir.Outcome{c.want}, gate.Outcomes(), c)
 		})
 	}
@@ -135,7 +135,7 @@ func TestEveryEndOfABodyFreesTheSlot(t *testing.T) {
 		"last byte read": {2, strings.NewReader("ok"), func(b io.ReadCloser) { _, _ = b.Read(make([]byte, 2)) }, weir.Success},
 		"broken":         {2, iotest.ErrReader(io.ErrUnexpectedEOF), read, weir.Failure},
 		"slow server":    {2, slowPeer{delay: time.Minute}, read, weir.Success},
-		"endless":        {-1, slowPeer{delay: time.Minute}, read, weir.Ignore},
+		"unknown length": {-1, slowPeer{delay: time.Minute}, read, weir.Success},
 		"forgotten":      {2, strings.NewReader("ok"), func(io.ReadCloser) { time.Sleep(time.Minute) }, weir.Ignore},
 		"slow caller": {2, strings.NewReader("ok"), func(b io.ReadCloser) {
 			time.Sleep(100 * time.Millisecond)
@@ -219,7 +219,8 @@ func TestPriorityAndTenantPassAlongOnlyWhereTrusted(t *testing.T) {
 		}, httplimit.WithRequest(func(*http.Request, weir.Request) weir.Request {
 			return weir.Request{Priority: weir.Critical, Tenant: tenant}
 		})), "/")
-		assert.Equal(t, []weir.Request{c.want}, back.Requests(), name)
+		got := back.Requests()[0]
+		assert.Equal(t, c.want, weir.Request{Priority: got.Priority, Tenant: got.Tenant}, name)
 	}
 }
 
@@ -253,7 +254,7 @@ func TestOneHostsPushbackDoesNotCutAnother(t *testing.T) {
 			transport := httplimit.Transport(gate, inProcess(func(w http.ResponseWriter, r *http.Request) {
 				if r.URL.Host == "refusing" {
 					reached[0].Add(1)
-					w.WriteHeader(http.StatusTooManyRequests)
+					w.WriteHeader(http.StatusServiceUnavailable)
 					return
 				}
 				reached[1].Add(1)
@@ -276,7 +277,7 @@ func TestOneHostsPushbackDoesNotCutAnother(t *testing.T) {
 func TestBackoffPassesOnTheWaitThatTheServerAskedFor(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"7": 7 * time.Second, "Sat, 01 Jan 2000 00:00:30 GMT": 30 * time.Second, "Fri, 31 Dec 1999 00:00:00 GMT": 0,
-		"99999999999999999999999": time.Minute, "-1": 0, "soon": 0,
+		"3600": time.Minute, "99999999999999999999999": 0, "-1": 0, "soon": 0,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			base := inProcess(func(w http.ResponseWriter, _ *http.Request) {
