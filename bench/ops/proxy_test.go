@@ -24,6 +24,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/admin"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/proxy"
 )
@@ -57,6 +58,7 @@ func serve(kind, upstream string) error {
 	fmt.Println(listener.Addr())
 	bare := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: upstream})
 	var limiter adaptive.Config
+	var mode admin.Mode
 	switch kind {
 	case "bare":
 		return http.Serve(listener, bare)
@@ -66,10 +68,14 @@ func serve(kind, upstream string) error {
 		return http.Serve(listener, bare)
 	case "fixed":
 		limiter.Algorithm = adaptive.Fixed(2 * callers)
+	case "off":
+		mode = admin.Off
+	case "eight":
+		limiter.Algorithm = adaptive.Fixed(8)
 	case "refusing":
 		limiter.MaxLimit = 1
 	}
-	c := proxy.Config{Upstream: upstream, Gates: map[string]proxy.Gate{"default": {Gate: config.Gate{Adaptive: &limiter}}}}
+	c := proxy.Config{Upstream: upstream, Mode: mode, Gates: map[string]proxy.Gate{"default": {Gate: config.Gate{Adaptive: &limiter}}}}
 	p, err := proxy.New(c, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
@@ -136,23 +142,44 @@ func BenchmarkProxy(b *testing.B) {
 		up, down int
 	}{{"get", 0, 100}, {"post", 4 << 10, 4 << 10}, {"download", 0, 256 << 10}, {"upload", 256 << 10, 100}} {
 		b.Run(load.name, func(b *testing.B) {
-			var contenders []*contender
-			for _, kind := range []string{"bare", "tuned", "fixed", "default", "refusing"} {
-				contenders = append(contenders, startContender(b, kind, load.up, load.down))
-			}
-			for b.Loop() {
-				for _, c := range contenders {
-					c.takeTurn(b)
-				}
-			}
-			b.ReportMetric(0, "ns/op")
-			for _, c := range contenders {
-				b.ReportMetric(float64(c.expected.Load())/c.elapsed.Seconds(), c.kind+"/s")
-				if other := float64(c.other.Load()); other > 0 {
-					b.ReportMetric(100*other/(other+float64(c.expected.Load())), c.kind+"-%refused")
-				}
-			}
+			compete(b, traffic{callers, load.up, load.down, turn}, "bare", "tuned", "fixed", "default", "refusing")
 		})
+	}
+}
+
+// BenchmarkRetryAtOnce gives the calls a second that are served when more callers
+// than the proxy can keep up with each call again as soon as they are answered or
+// refused: with no limit ("off"), on "default" settings and with a limit of "eight".
+// Run it with -cpu 1 -benchtime 4x.
+func BenchmarkRetryAtOnce(b *testing.B) {
+	for _, callers := range []int{100, 500} {
+		b.Run(fmt.Sprint("callers=", callers), func(b *testing.B) {
+			compete(b, traffic{callers, 0, 100, time.Second}, "off", "default", "eight")
+		})
+	}
+}
+
+type traffic struct {
+	callers, up, down int
+	turn              time.Duration
+}
+
+func compete(b *testing.B, load traffic, kinds ...string) {
+	var contenders []*contender
+	for _, kind := range kinds {
+		contenders = append(contenders, startContender(b, kind, load))
+	}
+	for b.Loop() {
+		for _, c := range contenders {
+			c.takeTurn(b, load.turn)
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	for _, c := range contenders {
+		b.ReportMetric(float64(c.expected.Load())/c.elapsed.Seconds(), c.kind+"/s")
+		if other := float64(c.other.Load()); other > 0 {
+			b.ReportMetric(100*other/(other+float64(c.expected.Load())), c.kind+"-%refused")
+		}
 	}
 }
 
@@ -166,10 +193,10 @@ type contender struct {
 	elapsed         time.Duration
 }
 
-func startContender(b *testing.B, kind string, up, down int) *contender {
+func startContender(b *testing.B, kind string, load traffic) *contender {
 	held := make(chan struct{})
 	cmd := exec.CommandContext(b.Context(), os.Args[0])
-	cmd.Env = append(os.Environ(), "GOMAXPROCS=1", roleVariable+"="+kind+" "+startUpstream(b, down, held))
+	cmd.Env = append(os.Environ(), "GOMAXPROCS=1", roleVariable+"="+kind+" "+startUpstream(b, load.down, held))
 	output, err := cmd.StdoutPipe()
 	require.NoError(b, err)
 	require.NoError(b, cmd.Start())
@@ -185,21 +212,21 @@ func startContender(b *testing.B, kind string, up, down int) *contender {
 	}
 
 	c := &contender{kind: kind, request: []byte("GET /a HTTP/1.1\r\nHost: a\r\n\r\n"), want: " 200 "}
-	if up > 0 {
-		c.request = fmt.Appendf(nil, "POST /a HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%s", up, make([]byte, up))
+	if load.up > 0 {
+		c.request = fmt.Appendf(nil, "POST /a HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%s", load.up, make([]byte, load.up))
 	}
 	if kind == "refusing" {
 		c.want = " 503 "
 		_, _ = io.WriteString(dial(), "GET /hold HTTP/1.1\r\nHost: a\r\n\r\n")
 		<-held
 	}
-	for range callers {
+	for range load.callers {
 		c.conns = append(c.conns, dial())
 	}
 	return c
 }
 
-func (c *contender) takeTurn(b *testing.B) {
+func (c *contender) takeTurn(b *testing.B, turn time.Duration) {
 	start := time.Now()
 	var running sync.WaitGroup
 	for _, conn := range c.conns {
