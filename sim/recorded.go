@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -72,6 +73,32 @@ type asked struct {
 	work          float64
 }
 
+// pull is [iter.Pull] in batches, which spares a change of coroutine for each call.
+func pull(calls iter.Seq[Call]) (next func() (Call, bool), stop func()) {
+	nextBatch, stop := iter.Pull(func(yield func([]Call) bool) {
+		batch := make([]Call, 0, 256)
+		for c := range calls {
+			if batch = append(batch, c); len(batch) == cap(batch) {
+				if !yield(batch) {
+					return
+				}
+				batch = batch[:0]
+			}
+		}
+		yield(batch)
+	})
+	var left []Call
+	return func() (c Call, ok bool) {
+		if len(left) == 0 {
+			if left, _ = nextBatch(); len(left) == 0 {
+				return Call{}, false
+			}
+		}
+		c, left = left[0], left[1:]
+		return c, true
+	}, stop
+}
+
 func (e *engine) scheduleRecorded() {
 	var more bool
 	switch e.next, more = e.read(); {
@@ -101,7 +128,6 @@ func (e *engine) arriveRecorded() {
 		last = last.calls[0]
 	}
 	t, work := &last.tasks[0], min(max(recorded.Work, 0), maxLength)
-	idle += work - t.work
 	t.work, t.events, t.lead = work, int32(min(max(recorded.Events, 0), maxEvents)), min(max(recorded.FirstEvent, 0), work)
 	if t.events == 1 {
 		t.lead = work
@@ -111,8 +137,7 @@ func (e *engine) arriveRecorded() {
 		t.resource = e.delay
 	}
 	e.credit(c, t)
-	before := e.routes[0].idle.mean - moments(last.route.steps[0].Service).mean
-	c.allow(idle, time.Duration(before+max(e.onWorker.mean, c.account.usual.mean)))
+	c.allow(idle+work, time.Duration(e.routes[0].idle.mean+max(e.onWorker.mean, c.account.usual.mean)))
 	e.begin(&c.root)
 }
 

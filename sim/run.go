@@ -66,7 +66,7 @@ func Run(s Scenario, gate NewGate, o Options) (Result, error) {
 	e.series.start(o.Points, s.Length())
 	if o.Calls != nil {
 		var stop func()
-		e.read, stop = iter.Pull(o.Calls)
+		e.read, stop = pull(o.Calls)
 		defer stop()
 		e.series.start(o.Points, 0)
 		e.named, e.variesAt = map[string]*account{}, never

@@ -48,7 +48,9 @@ func (e *engine) nextPhase() {
 	p := &e.Phases[e.played%len(e.Phases)]
 	e.played++
 	e.phase, e.began, e.ends = p, e.now, e.now+p.Length
-	e.apply(p)
+	if e.apply(p); e.read != nil {
+		e.routes[len(e.routes)-1].steps[0].Service = nil // recorded calls bring their own
+	}
 	e.listSources()
 	e.reckon()
 	if e.read != nil {

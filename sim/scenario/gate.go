@@ -8,7 +8,6 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/internal/backoff"
-	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/sim"
 )
@@ -29,7 +28,7 @@ func (g gate) Validate() error {
 	if g.Key != "" && !strings.EqualFold(g.Key, "tenant") {
 		return fmt.Errorf("in a scenario Key can only be tenant, not %.40q", g.Key)
 	}
-	_, err := g.Build(clock.Or(nil)) // given a clock, a gate that cannot be simulated says so
+	_, err := g.Build(nil)
 	return err
 }
 

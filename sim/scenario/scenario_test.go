@@ -136,6 +136,14 @@ func TestOnlyAdaptiveGatesAreReplaced(t *testing.T) {
 	assert.InDelta(t, 900, r.Served, 110, "two seconds at the bucket's rate")
 }
 
+func TestABreakerRunsInVirtualTime(t *testing.T) {
+	r := run(t, parse(t, head+`gates: [breaker: {}]
+rate: 100/s
+phases: [{for: 1m, error_share: 1, sources: {name: outage}}, {for: 2m, error_share: 0}, {for: 1m, sources: {name: after}}]`), scenario.AsWritten)
+	assert.Greater(t, r.Sources[0].Rejected, 3000)
+	assert.Zero(t, r.Sources[1].Rejected)
+}
+
 func TestEachTierHasItsOwnLimiterUnlessItListsNone(t *testing.T) {
 	f := parse(t, tiers+"- {name: disk, workers: 9, service: 1ms, gates: []}\n"+brief)
 	r := run(t, f, scenario.With(adaptive.Fixed(3)))
