@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"golang.org/x/text/language"
@@ -41,21 +42,43 @@ func Count(n float64) string {
 	return message.NewPrinter(language.English).Sprint(int64(math.Round(n)))
 }
 
-// Table aligns the first labels columns to the left, and the rest to the right.
+// Calls writes a number of them.
+func Calls(n int) string {
+	if n == 1 {
+		return "1 call"
+	}
+	return Count(float64(n)) + " calls"
+}
+
+// Text spells out whatever in s would act on a terminal instead of showing, such
+// as an escape sequence, a new line or a change of direction.
+func Text(s string) string {
+	var out strings.Builder
+	for _, r := range s {
+		if unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+// Table aligns the first labels columns to the left, and the rest to the right. Cells stay [Text].
 func Table(w io.Writer, labels int, rows [][]string) {
 	widths := make([]int, len(rows[0]))
 	for _, row := range rows {
 		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+			widths[i] = max(widths[i], utf8.RuneCountInString(Text(cell)))
 		}
 	}
 	for _, row := range rows {
 		var line strings.Builder
 		for i, cell := range row {
 			if i < labels {
-				fmt.Fprintf(&line, "%-*s  ", widths[i], cell)
+				fmt.Fprintf(&line, "%-*s  ", widths[i], Text(cell))
 			} else {
-				fmt.Fprintf(&line, " %*s  ", widths[i], cell)
+				fmt.Fprintf(&line, " %*s  ", widths[i], Text(cell))
 			}
 		}
 		fmt.Fprintln(w, strings.TrimRight(line.String(), " "))

@@ -44,9 +44,15 @@ type Report struct {
 	Rows   []Row
 	// Checks are the scenario's expectations, held against its gates as written.
 	Checks []scenario.Check
-	// Notes are printed with the results.
-	Notes []string
+	// Warnings are printed with the verdict, and Notes after the results.
+	Warnings, Notes []string
+
+	phases  []sim.Phase
+	written int // the row of the gates as written
 }
+
+// subject returns the row that the verdict is about.
+func (r *Report) subject() Row { return r.Rows[r.written] }
 
 // A Row is one contender's result.
 type Row struct {
@@ -54,9 +60,9 @@ type Row struct {
 	sim.Result
 }
 
-// ofIdeal returns share, which is the row's Loss or Goodput, or nil if that has no meaning.
-func (r Row) ofIdeal(share float64) *float64 {
-	if r.Ideal == 0 {
+// ofIdeal returns share, which is a Loss or Goodput, or nil if that has no meaning.
+func ofIdeal(share, ideal float64) *float64 {
+	if ideal == 0 {
 		return nil
 	}
 	return &share
@@ -64,13 +70,14 @@ func (r Row) ofIdeal(share float64) *float64 {
 
 // Compare plays f with no limiter, with each built-in algorithm in its adaptive
 // gates, with the gates as written if they differ, and with any more contenders.
+// If f has no adaptive gate, the algorithms would all be no limiter, and are left out.
 // The last row is [sim.Oracle], unless o has recorded calls, which are read once.
 // The runs share the cores, which makes no difference to their results.
 func Compare(f scenario.File, o sim.Options, more ...Contender) (*Report, error) {
 	o.Points = cmp.Or(o.Points, defaultPoints)
 	contenders, written := lineUp(f.Limiters())
 	var runs []run
-	r := &Report{Name: f.Name, About: f.About, Seed: o.Seed, Target: targetOf(f)}
+	r := &Report{Name: f.Name, About: f.About, Seed: o.Seed, Target: targetOf(f), phases: f.Phases, written: written}
 	for _, c := range append(contenders, more...) {
 		r.Rows = append(r.Rows, Row{Name: c.Name})
 		runs = append(runs, func(o sim.Options) (sim.Result, error) { return f.Run(c.Limiter, o) })
@@ -82,13 +89,16 @@ func Compare(f scenario.File, o sim.Options, more ...Contender) (*Report, error)
 	if err := r.play(runs, o); err != nil {
 		return nil, err
 	}
-	r.Checks = f.Check(r.Rows[written].Result)
+	r.Checks = f.Check(r.subject().Result)
 	return r, nil
 }
 
 // lineUp returns the contenders, and the index of the one that the file describes.
 func lineUp(limiters []adaptive.Config) (contenders []Contender, written int) {
 	contenders = []Contender{{noLimiter, scenario.NoLimiter}}
+	if len(limiters) == 0 {
+		return contenders, 0
+	}
 	for _, a := range []struct {
 		name      string
 		algorithm adaptive.Algorithm
@@ -112,7 +122,7 @@ func targetOf(f scenario.File) (t adaptive.Target) {
 		t = limiters[0].Target
 	}
 	for _, e := range f.Expect {
-		if e.Source == "" {
+		if e.Source == "" && e.Route == "" {
 			t.P90, t.P99 = cmp.Or(t.P90, e.P90), cmp.Or(t.P99, e.P99)
 		}
 	}

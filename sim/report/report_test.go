@@ -2,14 +2,10 @@ package report_test
 
 import (
 	"bytes"
-	"context"
 	"encoding/csv"
 	"encoding/json"
 	"errors"
 	"io"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -22,7 +18,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/sim/report"
 	"github.com/weir/weir/sim/scenario"
@@ -85,7 +80,7 @@ func TestATotalOutageHasNoLossOrGoodput(t *testing.T) {
 		assert.Regexp(t, `MISSED +goodput.*\nMISSED +loss.*nothing could be served`, text)
 		assert.Regexp(t, `"loss": null,\s+"goodput": null`, written(t, r.WriteJSON))
 		assert.Contains(t, page, "loss -, goodput -, P99 -")
-		assert.NotContains(t, page, "the loss is")
+		assert.NotContains(t, page, "are lost")
 	}
 }
 
@@ -107,11 +102,11 @@ func TestJSONAccountsForEveryTry(t *testing.T) {
 	}
 }
 
-func TestCSVHasTheSeriesAndKeepsNamesAsText(t *testing.T) {
-	r := compare(t, overload, sim.Options{Points: 10}, report.Contender{Name: "=1+1", Limiter: scenario.With(adaptive.Fixed(12))})
+func columnsOf(t *testing.T, r *report.Report) func(algorithm, name string) []string {
+	t.Helper()
 	lines, err := csv.NewReader(strings.NewReader(written(t, r.WriteCSV))).ReadAll()
 	require.NoError(t, err)
-	column := func(algorithm, name string) (cells []string) {
+	return func(algorithm, name string) (cells []string) {
 		for _, line := range lines {
 			if line[0] == algorithm {
 				cells = append(cells, line[slices.Index(lines[0], name)])
@@ -119,8 +114,13 @@ func TestCSVHasTheSeriesAndKeepsNamesAsText(t *testing.T) {
 		}
 		return cells
 	}
-	assert.Equal(t, slices.Repeat([]string{"12"}, 10), column("'=1+1", "limit"))
-	assert.Equal(t, slices.Repeat([]string{"500"}, 10), column("auto", "capacity_per_second"))
+}
+
+func TestCSVHasTheSeriesAndKeepsNamesAsText(t *testing.T) {
+	r := compare(t, overload, sim.Options{Points: 10}, report.Contender{Name: "=1+1", Limiter: scenario.With(adaptive.Fixed(12))})
+	column := columnsOf(t, r)
+	assert.Equal(t, slices.Repeat([]string{"12"}, 10), column("'=1+1", "limit")[:10])
+	assert.Equal(t, slices.Repeat([]string{"500"}, 10), column("auto", "capacity_per_second")[:10])
 	offered, err := strconv.ParseFloat(column("auto", "offered_per_second")[8], 64)
 	require.NoError(t, err)
 	assert.InEpsilon(t, 1500, offered, 0.1)
@@ -155,38 +155,108 @@ func TestAContenderThatFailsStopsTheReading(t *testing.T) {
 	assert.Less(t, read, 100_000)
 }
 
-func TestPageDrawsOfflineInChromiumAndKeepsTextAsText(t *testing.T) {
-	chromium := testkit.Program(t, "chromium")
-	const markup = `</script><b id=mine>`
-	r := compare(t, overload+"name: '"+markup+"'\ngates: {adaptive: {target: {p99: 90ms}}}", sim.Options{},
-		report.Contender{Name: markup, Limiter: scenario.NoLimiter})
-	dir := t.TempDir()
-	page := filepath.Join(dir, "report.html")
-	html := written(t, r.WriteHTML)
-	require.NoError(t, os.WriteFile(page, []byte(html), 0o600))
-	assert.NotRegexp(t, `<[^>]+ (src|href)=`, html)
-
-	args := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--enable-logging=stderr", "--user-data-dir=" + filepath.Join(dir, "profile"), "--dump-dom", "file://" + page,
+// lateSurge is 57 calm minutes, and then 25 s at four times capacity on two routes.
+func lateSurge(yield func(sim.Call) bool) {
+	const calm = 57 * time.Minute
+	for i, at := 0, time.Duration(0); at < calm+25*time.Second; i++ {
+		if !yield(sim.Call{At: at, Work: 200 * time.Millisecond, Route: []string{"GET /a", "GET /b"}[i%2]}) {
+			return
+		}
+		if at += 5 * time.Millisecond; at < calm {
+			at += time.Second
+		}
 	}
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox")
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
-	var log strings.Builder
-	browser := exec.CommandContext(ctx, chromium, args...)
-	browser.Stderr = &log
-	out, err := browser.Output()
-	require.NoError(t, err, log.String())
-	assert.NotContains(t, log.String(), "CONSOLE")
+}
 
-	_, drawn, _ := strings.Cut(string(out), "<main>")
-	drawn, _, _ = strings.Cut(drawn, "</main>")
-	assert.Equal(t, 6*4, strings.Count(drawn, "<canvas"))
-	assert.Contains(t, drawn, "P99 target")
-	assert.Contains(t, drawn, "Why the limit was cut")
-	assert.Contains(t, drawn, "&lt;/script&gt;&lt;b id=mine&gt;")
-	assert.NotContains(t, string(out), `<b id="mine">`)
+func TestEverySeriesSumsToItsTable(t *testing.T) {
+	number := func(cell string) float64 {
+		n, err := strconv.ParseFloat(cell, 64)
+		require.NoError(t, err)
+		return n
+	}
+	for _, o := range []sim.Options{{}, {Calls: lateSurge}} {
+		r := compare(t, overload+"error_share: 2%", o)
+		column, drawn := columnsOf(t, r), drawnBy(t, r)
+		assert.Positive(t, r.Rows[1].Rejected)
+		for i, row := range r.Rows {
+			for count, total := range map[string]int{"offered": row.Offered, "served": row.Served, "rejected": row.Rejected, "timed_out": row.TimedOut, "failed": row.Failed} {
+				rates := column(row.Name, strings.Replace(count, "served", "goodput", 1)+"_per_second")
+				var counted, integrated float64
+				for j, length := range column(row.Name, "interval_seconds") {
+					counted, integrated = counted+number(column(row.Name, count)[j]), integrated+number(rates[j])*number(length)
+				}
+				assert.InDelta(t, total, counted, 0, "%s %s", row.Name, count)
+				assert.InDelta(t, total, integrated, 0.01, "%s %s", row.Name, count)
+				if row.Name == "oracle" {
+					continue
+				}
+				assert.InDelta(t, total, drawn[i].sum(count), 0, "%s %s on the page", row.Name, count)
+				if o.Calls != nil {
+					assert.InDelta(t, total, drawn[i].Routes[0].sum(count)+drawn[i].Routes[1].sum(count), 0, "%s %s by route", row.Name, count)
+				}
+			}
+		}
+	}
+}
+
+func TestTheVerdictSaysWhatHappened(t *testing.T) {
+	const calm = "version: 1\ntimeout: 1s\nworkers: 10\nservice: 20ms\nphases: [{for: 4s, rate: 100}]\n"
+	const batch = "version: 1\ntimeout: 5s\nworkers: 4\nservice: 10ms\nsharing: true\ncontention: 0.05\n" +
+		"gates: {adaptive: {algorithm: {fixed: 4}, queue: {backpressure: true}}}\nphases: [{for: 10s, callers: 1000}]\n"
+	for text, want := range map[string]string{
+		overload:                        `^The default limiter \(auto\) loses \d?\d\.\d% .* With no limiter, \d\d\.\d% are lost.\nOf all .* rejected. The service could have served only about 3,\d\d0`,
+		calm:                            `makes little difference.*\nNo call was rejected`,
+		batch:                           `^The limiter as written gives a goodput of \d+\.\d%`,
+		overload + "gates: []":          `^This scenario has no adaptive gate`,
+		overload + "expect: {p99: 1ms}": `^Expected, and missed: p99 at most 1ms \(got `,
+	} {
+		assert.Regexp(t, want, strings.Split(written(t, compare(t, text, sim.Options{}).WriteText), "\n\n")[1])
+	}
+	assert.NotContains(t, written(t, compare(t, overload+"gates: []", sim.Options{}).WriteText), "auto")
+}
+
+func TestRoomIsNoReasonForACut(t *testing.T) {
+	cuts := strings.Fields(strings.Join(columnsOf(t, compare(t, overload+"fleet: 4", sim.Options{}))("auto", "cuts"), " "))
+	assert.NotEmpty(t, cuts)
+	assert.NotContains(t, cuts, string(adaptive.CauseRoom))
+}
+
+// A decider holds a route back a second after it is made, in the given words.
+type decider struct {
+	weir.Gate
+	clock weir.Clock
+	at    time.Duration
+	words string
+}
+
+func deciding(words string) scenario.Limiter {
+	return func(c adaptive.Config) (weir.Gate, error) {
+		return decider{weir.Chain(), c.Clock, c.Clock.Now() + time.Second, words}, nil
+	}
+}
+
+func (d decider) Stats() weir.Stats {
+	if d.clock.Now() < d.at {
+		return weir.Stats{}
+	}
+	return weir.Stats{Decisions: []weir.Decision{{At: time.Unix(0, int64(d.at)), Route: "GET /a", State: weir.Held, Explanation: d.words}}}
+}
+
+func TestDecisionsAreGivenInTheTimeOfTheRun(t *testing.T) {
+	r := compare(t, overload, sim.Options{}, report.Contender{Name: "mine", Limiter: deciding("It is held.")})
+	assert.Regexp(t, `"seconds": 1,\s+"route": "GET /a",\s+"state": "held",\s+"explanation": "It is held."`, written(t, r.WriteJSON))
+	r.Rows[1] = r.Rows[5]
+	assert.Regexp(t, `What mine decided\n +1s  It is held.`, written(t, r.WriteText))
+}
+
+func TestNamesNeverActOnATerminal(t *testing.T) {
+	const name = "a\x1b[2J\nb\u009b\u202e"
+	f := parse(t, overload)
+	f.Name, f.About, f.Tiers[0].Name, f.Phases[0].Sources = name, name, name, []sim.Source{{Name: name, Share: 1}}
+	r, err := report.Compare(f, sim.Options{Calls: slices.Values([]sim.Call{{Work: time.Second, Route: name}, {At: 5 * time.Second, Route: name}})},
+		report.Contender{Name: name, Limiter: deciding(name)})
+	require.NoError(t, err)
+	r.Rows[1], r.Notes, r.Warnings = r.Rows[5], []string{name}, []string{name}
+	assert.NotRegexp(t, "[\x1b\u009b\u202e]|\nb", written(t, r.WriteText, r.WriteJSON, r.WriteCSV))
+	assert.GreaterOrEqual(t, strings.Count(written(t, r.WriteText), `a\x1b[2J\nb\u009b\u202e`), 8)
 }

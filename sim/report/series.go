@@ -3,21 +3,21 @@ package report
 import (
 	"encoding/csv"
 	"io"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/weir/weir"
-	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/target"
+	"github.com/weir/weir/internal/display"
 	"github.com/weir/weir/sim"
 )
 
 // unlimited is the default MaxLimit, which a limiter shows while it admits everything.
 const unlimited = 100_000
+
+// digits keeps the count of a busy interval exact.
+const digits = 9
 
 // A figure is one value of a series, or NaN where there is none.
 type figure float64
@@ -26,7 +26,7 @@ func (f figure) String() string {
 	if math.IsNaN(float64(f)) {
 		return ""
 	}
-	return strconv.FormatFloat(math.Round(float64(f)*1e4)/1e4, 'f', -1, 64)
+	return strconv.FormatFloat(display.Round(float64(f), digits), 'f', -1, 64)
 }
 
 func (f figure) MarshalJSON() ([]byte, error) {
@@ -45,13 +45,17 @@ func known(ok bool, value float64) figure {
 
 func perSecond(p sim.Point, calls int) figure { return figure(float64(calls) / p.Length.Seconds()) }
 
+func limit(n int) figure { return known(n > 0 && n < unlimited, float64(n)) }
+
 func latency(p sim.Point, d time.Duration) figure { return known(p.Served > 0, millis(d)) }
 
-// columns are the time series, for both CSV and the charts.
-var columns = []struct {
+type column struct {
 	name string
 	of   func(sim.Point) figure
-}{
+}
+
+// columns are the time series, for both CSV and the charts.
+var columns = []column{
 	{"seconds", func(p sim.Point) figure { return figure(p.End.Seconds()) }},
 	{"offered_per_second", func(p sim.Point) figure { return perSecond(p, p.Offered) }},
 	{"goodput_per_second", func(p sim.Point) figure { return perSecond(p, p.Served) }},
@@ -59,7 +63,7 @@ var columns = []struct {
 	{"timed_out_per_second", func(p sim.Point) figure { return perSecond(p, p.TimedOut) }},
 	{"failed_per_second", func(p sim.Point) figure { return perSecond(p, p.Failed) }},
 	{"capacity_per_second", func(p sim.Point) figure { return figure(p.Capacity) }},
-	{"limit", func(p sim.Point) figure { return known(p.Limit > 0 && p.Limit < unlimited, float64(p.Limit)) }},
+	{"limit", func(p sim.Point) figure { return limit(p.Limit) }},
 	{"in_flight", func(p sim.Point) figure { return figure(p.InFlight) }},
 	{"capacity_in_flight", func(p sim.Point) figure { return figure(p.Knee) }},
 	{"p50_ms", func(p sim.Point) figure { return latency(p, p.P50) }},
@@ -67,48 +71,46 @@ var columns = []struct {
 	{"p99_ms", func(p sim.Point) figure { return latency(p, p.P99) }},
 }
 
-// reasons explains the causes that lower a limit.
-var reasons = map[weir.Cause]string{
-	adaptive.CauseOverdue:  "calls were piling up unfinished",
-	adaptive.CauseOverload: "calls timed out or were pushed back",
-	adaptive.CauseLatency:  "latency stood above its baseline",
-	adaptive.CauseProbe:    "a short dip, to measure the baseline",
-	target.Breach:          "a latency target was missed",
-	target.Near:            "a latency target was nearly missed",
+// counts follow the rates in the CSV. Each sums to the row's total.
+var counts = []column{
+	{"interval_seconds", func(p sim.Point) figure { return figure(p.Length.Seconds()) }},
+	{"offered", func(p sim.Point) figure { return figure(p.Offered) }},
+	{"served", func(p sim.Point) figure { return figure(p.Served) }},
+	{"late", func(p sim.Point) figure { return figure(p.Late) }},
+	{"rejected", func(p sim.Point) figure { return figure(p.Rejected) }},
+	{"timed_out", func(p sim.Point) figure { return figure(p.TimedOut) }},
+	{"failed", func(p sim.Point) figure { return figure(p.Failed) }},
 }
 
-// cuts returns the causes of the cuts in each interval. A cause of unknown
-// meaning, from a user's algorithm, counts only where the limit has fallen.
-func cuts(series []sim.Point) [][]string {
-	all, before := make([][]string, len(series)), sim.Point{}
-	for i, p := range series {
-		for _, cause := range slices.Sorted(maps.Keys(p.Changes)) {
-			if reasons[cause] != "" && p.Changes[cause] > before.Changes[cause] {
-				all[i] = append(all[i], string(cause))
-			}
+// points returns the row's series. The last calls may end a moment after the last
+// arrival, so their interval is filled out, or they would show as a wild rate.
+func (r Row) points() []sim.Point {
+	points := slices.Clone(r.Series)
+	if n := len(points) - 1; n > 0 && points[n].End > r.Length {
+		extra := max(points[0].Length-points[n].Length, 0)
+		points[n].Resources = slices.Clone(points[n].Resources)
+		for i := range points[n].Resources {
+			points[n].Resources[i].Busy *= float64(points[n].Length) / float64(points[n].Length+extra)
 		}
-		if all[i] == nil && p.Limit < before.Limit && p.Cause != "" {
-			all[i] = []string{string(p.Cause)}
-		}
-		before = p
+		points[n].End, points[n].Length = points[n].End+extra, points[n].Length+extra
 	}
-	return all
+	return points
 }
 
 // WriteCSV writes each contender's time series, one line to an interval.
 func (r *Report) WriteCSV(w io.Writer) error {
-	lines := [][]string{{"algorithm"}}
-	for _, c := range columns {
-		lines[0] = append(lines[0], c.name)
+	line := func(first, middle string, cell func(column) string) []string {
+		var cells []string
+		for _, c := range slices.Concat(columns, counts) {
+			cells = append(cells, cell(c))
+		}
+		return slices.Concat([]string{asText(first)}, cells[:len(columns)], []string{asText(middle)}, cells[len(columns):])
 	}
-	lines[0] = append(lines[0], "cuts")
+	lines := [][]string{line("algorithm", "cuts", func(c column) string { return c.name })}
 	for _, row := range r.Rows {
-		for i, causes := range cuts(row.Series) {
-			line := []string{asText(row.Name)}
-			for _, c := range columns {
-				line = append(line, c.of(row.Series[i]).String())
-			}
-			lines = append(lines, append(line, asText(strings.Join(causes, " "))))
+		points := row.points()
+		for i, causes := range cuts(points) {
+			lines = append(lines, line(row.Name, strings.Join(causes, " "), func(c column) string { return c.of(points[i]).String() }))
 		}
 	}
 	return csv.NewWriter(w).WriteAll(lines)
@@ -116,7 +118,7 @@ func (r *Report) WriteCSV(w io.Writer) error {
 
 // asText keeps a spreadsheet from running a name as a formula.
 func asText(cell string) string {
-	if strings.IndexAny(cell, "=+-@\t\r") == 0 {
+	if cell = display.Text(cell); strings.IndexAny(cell, "=+-@") == 0 {
 		return "'" + cell
 	}
 	return cell

@@ -1,112 +1,163 @@
-// Draws four charts for each row of `report`. Charts of one kind share their scale.
-const grey = "#8792a2", ink = "#1d2733", blue = "#0072b2", sky = "#56b4e9", green = "#009e73", red = "#d0342c", amber = "#e69f00";
-const cutColours = { overdue: red, overload: "#7b3294", latency: amber, probe: grey, target_breach: "#cc79a7", target_near: green };
-const cutColour = cause => Object.hasOwn(cutColours, cause) ? cutColours[cause] : ink;
+// Says which charts to draw for `report`. A chart keeps its scale from one limiter to the next.
 
-const count = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
-const millis = ms => ms < 1 ? count(ms * 1000) + " µs" : ms < 1000 ? count(ms) + " ms" : count(ms / 1000) + " s";
-const length = report.rows[0].series.seconds.at(-1) ?? 0;
-const [unit, unitSeconds] = length > 4 * 3600 ? ["h", 3600] : length > 300 ? ["min", 60] : ["s", 1];
-
-const values = (...names) => report.rows.flatMap(row => names.flatMap(name => row.series[name])).filter(v => v > 0);
-const most = list => list.reduce((a, b) => Math.max(a, b), 0);
+const subject = report.rows[report.subject], none = report.rows[0];
 const quantile = (list, q) => list.sort((a, b) => a - b)[Math.floor(q * (list.length - 1))] ?? 0;
-const targets = [["P90", report.p90, sky], ["P99", report.p99, red]].filter(([, ms]) => ms > 0);
-const latencies = [...values("p90_ms", "p99_ms"), ...targets.map(([, ms]) => ms)];
-const topRate = 1.1 * (most(values("offered_per_second")) || 1);
+const upTo = (...tops) => [0, 1.1 * (largest(tops) || 1)];
 
-const kinds = [
-  {
-    title: "Calls a second", format: count, range: [0, Math.max(topRate, 1.1 * Math.min(quantile(values("capacity_per_second"), 0.9), 3 * topRate))],
-    lines: [
-      { label: "offered", column: "offered_per_second", stroke: grey },
-      { label: "goodput", column: "goodput_per_second", stroke: green, fill: green + "22" },
-      { label: "capacity", column: "capacity_per_second", stroke: ink, dash: [5, 4], width: 1 },
-    ],
-  },
-  {
-    // An unprotected queue would flatten everything else, so it runs off the top.
-    title: "Calls at once: limit and true capacity", format: count, cuts: true,
-    range: [0, Math.max(2.5 * most(values("capacity_in_flight")), 1.3 * quantile(values("limit"), 0.9), 1)],
-    lines: [
-      { label: "in flight", column: "in_flight", stroke: grey, width: 1 },
-      { label: "limit, if any", column: "limit", stroke: blue, width: 2 },
-      { label: "capacity", column: "capacity_in_flight", stroke: ink, dash: [5, 4], width: 1 },
-    ],
-  },
-  {
-    title: "Latency of served calls (log scale)", format: millis, log: true,
-    range: [(quantile(latencies, 0) || 1) / 2, (most(latencies) || 1) * 2],
-    lines: [
-      { label: "P90", column: "p90_ms", stroke: sky },
-      { label: "P99", column: "p99_ms", stroke: blue },
-      ...targets.map(([name, ms, stroke]) => ({ label: name + " target", constant: ms, stroke, dash: [5, 4], width: 1 })),
-    ],
-  },
-  {
-    title: "Calls not served, a second", format: count, range: [0, topRate],
-    lines: [
-      { label: "rejected at once", column: "rejected_per_second", stroke: amber, fill: amber + "22" },
-      { label: "timed out", column: "timed_out_per_second", stroke: red, fill: red + "22" },
-      ...values("failed_per_second").length ? [{ label: "failed", column: "failed_per_second", stroke: grey }] : [],
-    ],
-  },
-];
+// Lines of a part of a row: a figure as it is, or a count as a rate.
+const level = (row, part, name, style) => ({ ends: row.series.seconds ?? [], values: part.series[name] ?? [], ...style });
+const perSecond = (row, counts) => counts.map((n, i) => n / row.series.interval_seconds[i]);
+const rate = (row, part, name, style) => ({ ...level(row, part, name, style), values: perSecond(row, part.series[name] ?? []) });
 
-function element(parent, tag, text = "", className = "") {
-  return parent.appendChild(Object.assign(document.createElement(tag), { textContent: text, className }));
+// The positive values of a line in every row.
+const everywhere = (line, name, partOf = row => row) =>
+  report.rows.flatMap(row => partOf(row) ? line(row, partOf(row), name).values : []).filter(v => v > 0);
+
+const styles = {
+  offered: { label: "offered", colour: "grey", width: 1 },
+  served: { label: "served", colour: "green", fill: true },
+  rejected: { label: "rejected", colour: "amber" },
+  timed_out: { label: "timed out", colour: "red" },
+  failed: { label: "failed", colour: "purple" },
+  capacity: { label: "capacity", colour: "ink", dash: true, width: 1 },
+};
+const fates = (row, part) => ["offered", "served", "rejected", "timed_out", "failed"]
+  .filter(name => name === "offered" || largest(part.series[name] ?? []) > 0).map(name => rate(row, part, name, styles[name]));
+
+const topOffered = largest(everywhere(rate, "offered")), topServed = largest(everywhere(rate, "served"));
+const usualCapacity = quantile(everywhere(level, "capacity_per_second"), 0.9);
+const rateRange = upTo(topOffered, topServed, Math.min(usualCapacity, 3 * topOffered));
+
+// What a row's limiter had decided by the end of its i'th interval, and why its limit then fell.
+const why = (row, concerns = () => true) => (i, end) => {
+  const latest = new Map();
+  row.decisions?.filter(d => d.seconds <= end && concerns(d)).forEach(d => latest.set(`${d.tier} ${d.route}`, d));
+  return [...latest.values()].filter(d => d.state !== "healthy" || d.seconds > end - interval).slice(-3).map(sentence);
+};
+const whyOverall = row => (i, end) => [...row.cuts[i] ? [`${row.name} cut its limit: ${row.cuts[i].join("; ")}.`] : [], ...why(row)(i, end)];
+const sentence = d => (d.tier ? d.tier + ": " : "") + d.explanation;
+const decisionMarks = (row, concerns = () => true) =>
+  (row.decisions ?? []).filter(concerns).map(d => ({ time: d.seconds, colour: "purple", size: 10 }));
+const decisionKey = row => row.decisions?.length ? [{ label: "a decision (marks along the top)", colour: "purple" }] : [];
+
+function drawLead() {
+  // Where every call waits, as in a batch job, none is on time.
+  const punctual = report.rows.some(row => row.series.served?.reduce((sum, n, i) => sum + n / 2 - row.series.late[i], 0) > 0);
+  const served = (row, style) => ({
+    ...rate(row, row, "served", { label: row.name, ...style }),
+    ...punctual && { values: perSecond(row, row.series.served.map((n, i) => n - row.series.late[i])) },
+  });
+  const lines = [
+    rate(subject, subject, "offered", styles.offered),
+    level(subject, subject, "capacity_per_second", styles.capacity),
+    served(none, { colour: "red", width: 3.5 }),
+    ...subject === none ? [] : [served(subject, { colour: "blue", width: 1.75, fill: true })],
+  ];
+  // Retries and closed loops offer more with no limiter, which would flatten the rest.
+  const range = upTo(Math.min(largest(lines[0].values), 6 * topServed || Infinity), topServed, Math.min(usualCapacity, 2 * topOffered));
+  chart(document.getElementById("lead"), {
+    title: punctual ? "Calls served on time, a second" : "Calls served, a second", height: 280, lines, range,
+    why: whyOverall(subject), marks: decisionMarks(subject), keys: decisionKey(subject),
+  });
 }
 
-// Marks the intervals in which the limit was cut, with one strip for each cause.
-function drawCuts(u, row, causes) {
-  const { ctx, bbox } = u, size = 4 * devicePixelRatio;
-  ctx.save();
-  row.cuts.forEach((cuts, i) => cuts?.forEach(cause => {
-    const x = u.valToPos(u.data[0][i], "x", true);
-    if (x < bbox.left || x > bbox.left + bbox.width) return;
-    ctx.fillStyle = cutColour(cause);
-    ctx.fillRect(x - size / 2, bbox.top + causes.indexOf(cause) * (size + 1), size / 2, size);
-  }));
-  ctx.restore();
+function overview(row) {
+  const targets = [["P90", report.p90, "sky"], ["P99", report.p99, "blue"]].filter(([, ms]) => ms > 0);
+  const latencies = [...["p50_ms", "p90_ms", "p99_ms"].flatMap(name => everywhere(level, name)), ...targets.map(([, ms]) => ms)];
+  const ends = row.series.seconds ?? [], cuts = row.cuts.flatMap((causes, i) => causes ? [{ time: ends[i], colour: "amber", size: 5 }] : []);
+  const all = fates(row, row), lost = all.filter(line => !["offered", "served"].includes(line.label));
+  return [
+    {
+      title: "Calls a second", range: rateRange,
+      lines: [...all.filter(line => !lost.includes(line)), level(row, row, "capacity_per_second", styles.capacity)],
+    },
+    {
+      title: "Calls not served, a second", range: upTo(...["rejected", "timed_out", "failed"].flatMap(name => everywhere(rate, name))),
+      lines: (lost.length ? lost : [rate(row, row, "rejected", styles.rejected)]).map(line => ({ ...line, fill: true })),
+    },
+    {
+      // An unprotected queue would flatten everything else, so it runs off the top.
+      title: "Calls at once", marks: cuts, keys: cuts.length ? [{ label: "limit cut (marks along the top)", colour: "amber" }] : [],
+      range: upTo(2.3 * largest(everywhere(level, "capacity_in_flight")), 1.2 * quantile(level(subject, subject, "in_flight").values.slice(), 0.9)),
+      lines: [
+        level(row, row, "in_flight", { label: "in flight", colour: "grey", width: 1 }),
+        level(row, row, "limit", { label: "limit, if any", colour: "blue", width: 2 }),
+        level(row, row, "capacity_in_flight", styles.capacity),
+      ],
+    },
+    {
+      title: "Latency of served calls", summary: "log scale", format: millis, log: true,
+      range: [(quantile(latencies, 0) || 1) / 2, (largest(latencies) || 1) * 2],
+      lines: [
+        ...[["P50", "grey"], ["P90", "sky"], ["P99", "blue"]].map(([label, colour]) => level(row, row, label.toLowerCase() + "_ms", { label, colour })),
+        ...targets.map(([name, ms, colour]) => ({ label: name + " target", ends, values: ends.map(() => ms), colour, dash: true, width: 1 })),
+      ].map(line => ({ ...line, values: line.values.map(ms => ms || null) })),
+    },
+  ].map(spec => ({ ...spec, why: whyOverall(row) }));
 }
 
-// Powers of ten and their triples, which label a log scale of any width legibly.
-function logSplits(u, axis, low, high) {
-  const steps = high / low > 300 ? [1] : high / low > 20 ? [1, 3] : [1, 2, 5], splits = [];
-  for (let power = 10 ** Math.floor(Math.log10(low)); power < high; power *= 10) splits.push(...steps.map(s => s * power));
-  return splits.filter(v => v >= low && v <= high);
-}
+const onHover = (row, part, name, label, format) => level(row, part, name, { label, format, tipOnly: true });
+const gateFigures = (row, part) => [onHover(row, part, "in_flight", "in flight"), onHover(row, part, "limit", "limit")];
+const sameIn = (list, part) => row => row[list]?.find(other => other.name === part.name);
 
-function chart(box, row, kind, causes) {
-  const times = row.series.seconds.map(s => s / unitSeconds);
-  const axis = { stroke: "#566373", font: "11px system-ui, sans-serif", grid: { stroke: "#edf0f4", width: 1 }, ticks: { show: false } };
-  const u = new uPlot({
-    title: kind.title, width: box.clientWidth, height: 150, padding: [8, 14, 0, 0],
-    legend: { markers: { dash: (u, i) => u.series[i].dash ? "dashed" : "solid" } },
-    cursor: { y: false, sync: { key: "time" } },
-    scales: { x: { time: false }, y: { distr: kind.log ? 3 : 1, range: () => kind.range } },
-    axes: [
-      { ...axis, size: 24, values: (_, ticks) => ticks.map(t => `${count(t)} ${unit}`) },
-      { ...axis, size: 52, values: (_, ticks) => ticks.map(kind.format), ...kind.log && { splits: logSplits, filter: (_, splits) => splits } },
+const partCharts = {
+  resources: ["How full each resource was: workers busy", (row, part) => ({
+    full: part.full, range: upTo(...everywhere(level, "workers", sameIn("resources", part)), ...part.series.busy),
+    keys: part.full ? [{ label: "full (shaded)", colour: "red" }] : [],
+    lines: [
+      level(row, part, "busy", { label: "busy", colour: "blue" }), level(row, part, "workers", { ...styles.capacity, label: "workers" }),
+      onHover(row, part, "waiting", "calls waiting"),
     ],
-    series: [{}, ...kind.lines.map(line => ({ width: 1.5, value: (_, v) => v == null ? "" : kind.format(v), ...line }))],
-    hooks: { draw: kind.cuts ? [u => drawCuts(u, row, causes)] : [] },
-  }, [times, ...kind.lines.map(line => row.series[line.column] ?? times.map(() => line.constant))], box);
-  new ResizeObserver(() => u.width !== box.clientWidth && u.setSize({ width: box.clientWidth, height: u.height })).observe(box);
+  })],
+  tiers: ["At each tier's gates: calls a second", (row, part) => ({
+    range: upTo(...everywhere(rate, "offered", sameIn("tiers", part))), why: why(row, d => d.tier === part.name), marks: decisionMarks(row, d => d.tier === part.name),
+    lines: [rate(row, part, "offered", styles.offered), rate(row, part, "rejected", { ...styles.rejected, fill: true }), ...gateFigures(row, part)],
+  })],
+  routes: ["Each route: calls a second", (row, part) => ({
+    range: upTo(...["offered", "served"].flatMap(name => everywhere(rate, name, sameIn("routes", part)))),
+    why: why(row, d => d.route === part.name), marks: decisionMarks(row, d => d.route === part.name),
+    lines: [...fates(row, part), onHover(row, part, "mean_ms", "mean latency", millis), ...gateFigures(row, part)],
+  })],
+};
+
+function listDecisions(parent, row) {
+  const causes = [...new Set(row.cuts.flatMap(causes => causes ?? []))];
+  if (causes.length) element(parent, "p", `Why the limit was cut: ${causes.join("; ")}.`, "quiet");
+  if (!row.decisions?.length) return;
+  element(parent, "h3", `What ${row.name} decided, and why`);
+  const list = element(parent, "ol", "", "decisions");
+  for (const d of row.decisions) {
+    const item = element(list, "li"), time = element(item, "button", clock(d.seconds, 0.1));
+    Object.assign(time, { title: "Zoom to this moment", onclick: () => zoom(d.seconds - 10 * interval, d.seconds + 10 * interval) });
+    element(item, "span", sentence(d));
+  }
+  if (row.unlisted) element(list, "li", `And ${row.unlisted} more, which the JSON lists.`, "quiet");
 }
 
-for (const row of report.rows) {
-  const section = element(document.querySelector("main"), "section");
-  element(element(section, "h2", row.name), "small", row.summary);
-  const grid = element(section, "div", "", "charts");
-  const causes = [...new Set(row.cuts.flatMap(cuts => cuts ?? []))].sort();
-  kinds.map(() => element(grid, "div")).forEach((box, i) => chart(box, row, kinds[i], causes));
-  if (causes.length === 0) continue;
-  const key = element(section, "p", "Why the limit was cut (marks along the top of its chart):", "cuts");
-  for (const cause of causes) {
-    const item = element(key, "span");
-    element(item, "i").style.background = cutColour(cause);
-    item.append(Object.hasOwn(report.reasons, cause) ? report.reasons[cause] : cause);
-    key.append(" ");
+function drawDetail(parent, row) {
+  const grid = (className, specs) => {
+    const box = element(parent, "div", "", className);
+    specs.forEach(spec => chart(box, spec));
+  };
+  removeCharts(parent);
+  element(parent, "p", row.summary, "quiet");
+  grid("charts", overview(row));
+  listDecisions(parent, row);
+  for (const [list, [heading, specOf]] of Object.entries(partCharts)) {
+    if (!row[list]) continue;
+    element(parent, "h3", heading);
+    grid("charts small", row[list].map(part => ({ title: part.name, summary: part.summary, height: 140, ...specOf(row, part) })));
   }
 }
+
+const detail = document.getElementById("detail"), tabs = element(detail, "div", "", "tabs"), panel = element(detail, "div");
+element(tabs, "h2", "In detail");
+const buttons = report.rows.map(row => Object.assign(element(tabs, "button", row.name), { onclick: () => show(row) }));
+
+function show(row) {
+  buttons.forEach((button, i) => button.ariaPressed = report.rows[i] === row);
+  drawDetail(panel, row);
+}
+
+drawLead();
+show(subject);
