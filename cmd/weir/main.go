@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/weir/weir/internal/display"
 )
 
 // commands are the subcommands. Each has a Run method, which may take a
@@ -20,7 +22,7 @@ type commands struct {
 
 	Sim      simCommand      `cmd:"" help:"Compare the algorithms on a simulated service."`
 	Replay   replayCommand   `cmd:"" help:"Compare the algorithms on recorded traffic."`
-	Tune     tuneCommand     `cmd:"" help:"Search for the settings that suit a scenario best."`
+	Tune     tuneCommand     `cmd:"" help:"Search for the settings that suit a scenario or a recording best."`
 	Capacity capacityCommand `cmd:"" help:"Measure how much load a real service can take."`
 	Demo     demoCommand     `cmd:"" help:"Overload a real server, without weir and with it."`
 	Proxy    proxyCommand    `cmd:"" help:"Put gates in front of an HTTP service written in any language."`
@@ -60,7 +62,7 @@ func run(ctx context.Context, args []string, std streams) int {
 		return 0
 	}
 	if err != nil {
-		parser.Errorf("%s (see weir --help)", err)
+		parser.Errorf("%s (see weir --help)", display.Text(err.Error()))
 		return 2
 	}
 	if err := command.Run(); err != nil {
@@ -68,7 +70,7 @@ func run(ctx context.Context, args []string, std streams) int {
 			parser.Errorf("%s", text)
 			return 2
 		}
-		parser.Errorf("%s", err)
+		parser.Errorf("%s", display.Text(err.Error()))
 		return 1
 	}
 	return 0

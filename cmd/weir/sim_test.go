@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -31,7 +32,12 @@ func invoke(t *testing.T, input string, args ...string) invocation {
 
 func scenarioFile(t *testing.T, text string) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "my.yaml")
+	return file(t, "my.yaml", text)
+}
+
+func file(t *testing.T, name, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
@@ -78,16 +84,19 @@ func TestToolsNameWhatIsWrong(t *testing.T) {
 		"--p99 is 3h":                {"replay", "-", "--workers", "1", "--p99", "3h"},
 		"--duration-unit is 48h":     {"replay", "-", "--workers", "1", "--duration-unit", "2d"},
 		"--candidates is 5":          {"tune", "surge", "--candidates", "5"},
+		"give --workers":             {"tune", file(t, "calls.csv", "time_s,latency_ms\n0,5\n")},
+		"describe the service":       {"tune", "surge", "--speed", "2"},
+		`no route matches "/x"`:      {"replay", "-", "--workers", "1", "--pooled", "/x"},
 		"want a URL":                 {"capacity", "nothing"},
 	} {
-		got := invoke(t, "time,latency_ms\n0,5\n900,5\n", args...)
+		got := invoke(t, "time_s,latency_ms\n0,5\n900,5\n", args...)
 		assert.NotZero(t, got.status, want)
 		assert.Contains(t, got.err, want)
 	}
 }
 
 func TestReplayCountsTheCallsThatItRead(t *testing.T) {
-	const calls = "at,tokens\n0,1\n0.5,2\n0.2,3\n"
+	const calls = "at_s,tokens\n0,1\n0.5,2\n0.2,3\n"
 	for _, service := range [][]string{{"--workers", "2", "--p99", "1s"}, {"--scenario", scenarioFile(t, smallScenario)}} {
 		got := invoke(t, calls, append([]string{"replay", "-", "--json", "--duration", "tokens", "--duration-unit", "30ms"}, service...)...)
 		var result struct {
@@ -128,4 +137,53 @@ func TestCapacitySendsTheGivenCallAndWritesAScenario(t *testing.T) {
 	assert.Zero(t, wrong.Load())
 	assert.Contains(t, got.out, "Limit level:")
 	assert.Zero(t, invoke(t, "", "sim", path).status)
+}
+
+// longPolls is a healthy service of 4 workers, beside 30 long polls that need none.
+func longPolls() string {
+	var text strings.Builder
+	text.WriteString("time_ms,duration_ms,path\n")
+	for ms := 0; ms < 60_000; ms += 20 {
+		fmt.Fprintf(&text, "%d,30,/orders/%[1]d\n", ms)
+		if ms%500 == 0 {
+			fmt.Fprintf(&text, "%d,15000,/events\n", ms+1)
+		}
+	}
+	return text.String()
+}
+
+func TestReplayWarnsOfRoutesThatCannotBeUsingTheWorkers(t *testing.T) {
+	got := invoke(t, longPolls(), "replay", "-", "--workers", "4")
+	assert.Regexp(t, `Warning: on average the recording has 2\d.* go to /events \(2\d\), /orders/\{id\} \(1.2\).*--unpooled`, got.out)
+
+	got = invoke(t, longPolls(), "replay", "-", "--workers", "4", "--unpooled", "/events")
+	assert.NotContains(t, got.out, "Warning")
+	assert.Regexp(t, `\n/orders/\{id\} +no limiter +3,000 +0.0% +0.0% +0.0% `, got.out)
+	assert.Regexp(t, `\n/events +no limiter +120 +0.0% +0.0% +0.0% `, got.out)
+}
+
+func TestReplayPlaysTokensAsStreams(t *testing.T) {
+	got := invoke(t, "time_s,prompt_tokens,completion_tokens\n0,1000,50\n", "replay", "-", "--workers", "1", "--per-prompt-token", "1ms", "--per-output-token", "20ms")
+	assert.Regexp(t, `first event p99\nno limiter .* (2|1\.9\d|2\.0\d)s +1\.0\ds +1\.0\ds\n`, got.out, got.err)
+}
+
+func TestTuneTakesARecording(t *testing.T) {
+	got := invoke(t, longPolls(), "tune", "-", "--workers", "4", "--pooled", "/orders/*", "--speed", "5", "--candidates", "12")
+	require.Zero(t, got.status, got.err)
+	assert.Regexp(t, `(?s)^Read 3,120 calls.*5× speed.*On the recording itself.*adaptive.New`, got.out)
+}
+
+func TestAFilesNameNeverActsOnTheTerminal(t *testing.T) {
+	const name = "a\x1b[2J\nb"
+	for _, args := range [][]string{
+		{"sim", file(t, name+".yaml", smallScenario)},
+		{"sim", file(t, name+".yaml", "nonsense")},
+		{"tune", file(t, name+".yaml", smallScenario), "--candidates", "12"},
+		{"replay", file(t, name, "time_s,took\n1,1s"), "--workers", "1"},
+		{"replay", name, "--workers", "1"},
+	} {
+		got := invoke(t, "", args...)
+		assert.NotRegexp(t, "\x1b|J\nb", got.out+got.err, args[0])
+		assert.Contains(t, got.out+got.err, "[2J", args[0])
+	}
 }

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -24,12 +25,20 @@ type clock struct {
 	last     time.Duration
 }
 
+func newClock(column names, c Config) clock {
+	k := clock{layout: c.TimeLayout, fixed: c.TimeLayout != ""}
+	if column != nil {
+		k.unit = cmp.Or(c.TimeUnit, column[0].unit)
+	}
+	return k
+}
+
 const nginxLayout = "02/Jan/2006:15:04:05 -0700"
 
 // layouts pairs each with its twin, if it has one, that swaps day and month.
 // Parse accepts a fraction after the seconds by itself.
 var layouts = func() [][2]string {
-	all := [][2]string{{time.RFC3339}, {nginxLayout}, {time.RFC1123Z}, {time.RFC1123}, {time.UnixDate}, {time.ANSIC}, {"20060102T150405Z07:00"}}
+	all := [][2]string{{time.RFC3339}, {nginxLayout}, {"02/Jan/2006:15:04:05"}, {time.RFC1123Z}, {time.RFC1123}, {time.UnixDate}, {time.ANSIC}, {"20060102T150405Z07:00"}}
 	for _, date := range [][2]string{
 		{"2006-1-2T"}, {"2006-1-2 "}, {"2006/1/2 "}, {"2.1.2006 "}, {"2.1.06 "}, {"2 Jan 2006 "}, {"2-Jan-2006 "}, {"2-Jan-06 "}, {"Jan 2, 2006 "}, {"Jan 2, 2006, "}, {"January 2, 2006 "},
 		{"1/2/2006 ", "2/1/2006 "}, {"1/2/06 ", "2/1/06 "}, {"1-2-2006 ", "2-1-2006 "},
@@ -65,7 +74,7 @@ func (c *clock) parse(text string) (time.Duration, error) {
 	}
 	at, ok := parseDate(c.layout, text)
 	if other, fits := parseDate(c.twin, text); c.twin != "" && (ok || fits) && (ok != fits || other-at != c.offset) {
-		return 0, unclear{fmt.Errorf("day and month could be either way round before %.40q: give --time-layout %q or %q", text, c.layout, c.twin)}
+		return 0, fatal{fmt.Errorf("day and month could be either way round before %.40q: give --time-layout %q or %q", text, c.layout, c.twin)}
 	}
 	if ok {
 		return at, nil
@@ -107,20 +116,26 @@ func parseDate(layout, text string) (time.Duration, bool) {
 	return time.Duration(t.UnixNano()), err == nil && math.Abs(float64(t.Unix()))*1e9 < farthest
 }
 
-// count reads a number. The first settles the unit, if that is not known: a Unix
-// time of this era shows it by its size, and a small number is of seconds.
+// count reads a number. If its unit is not known, only a Unix time of this era
+// shows it, by its size. Zero needs none.
 func (c *clock) count(text string) (time.Duration, error) {
 	whole, fraction, err := c.number(text)
 	if err != nil {
 		return 0, err
 	}
-	if value := float64(whole) + fraction; c.unit == 0 {
-		if value > 36526 && value < 73050 { // 2000 to 2100
-			return 0, unclear{fmt.Errorf("%.40s could be seconds or a spreadsheet's date: give --time-unit 1s or 1d", text)}
-		}
-		for c.unit = time.Second; value >= 1e11 && c.unit > 1; c.unit /= 1000 {
-			value /= 1000
+	value := float64(whole) + fraction
+	for unit := time.Second; c.unit == 0 && value != 0; unit /= 1000 {
+		switch seconds := value * unit.Seconds(); {
+		case seconds > earliestUnix && seconds < latestUnix:
+			c.unit = unit
+		case value > 36526 && value < 73050: // 2000 to 2100
+			return 0, fatal{fmt.Errorf("%.40s could be seconds or a spreadsheet's date: give --time-unit 1s or 1d", text)}
+		case unit == time.Nanosecond:
+			return 0, fatal{fmt.Errorf("%.40s has no unit: give one, as in --time-unit 1s or --time-unit 1ms", text)}
 		}
 	}
 	return c.scale(text, whole, fraction)
 }
+
+// A Unix time is known as one from 1990 to 2096.
+const earliestUnix, latestUnix = 6.3e8, 4e9

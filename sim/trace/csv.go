@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"bufio"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -8,22 +9,20 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 )
 
 // maxColumns is what a spreadsheet holds.
 const maxColumns = 16384
 
-// A headerSearch looks for the line that names both columns, and its separator.
-type headerSearch struct {
-	columns   *columns
+// A header names the columns of the rows that follow it.
+type header struct {
 	names     []string
 	separator rune
-	// err is what was wrong with the first of the widest lines, the likeliest header.
-	err error
+	line      int // zero if it is not in the file, when rows may have more columns
 }
 
-func (s *headerSearch) try(line string, c Config) bool {
+// headersOf returns each way to read a line as a header.
+func headersOf(line string, number int) (headers []header) {
 	for _, separator := range ",;\t|" {
 		names, err := newCSV(strings.NewReader(line), separator).Read()
 		if err != nil || len(names) < 2 || len(names) > maxColumns {
@@ -32,21 +31,13 @@ func (s *headerSearch) try(line string, c Config) bool {
 		for i := range names {
 			names[i] = strings.Trim(names[i], " \t\u00a0\"")
 		}
-		named := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "" })
-		if s.columns, err = findColumns(names, c); err == nil {
-			s.names, s.separator = names, separator
-			return true
-		}
-		if len(named) > len(s.names) {
-			s.names, s.err = named, err
-		}
+		headers = append(headers, header{names, separator, number})
 	}
-	return false
+	return headers
 }
 
-func (s *headerSearch) table(in io.Reader, linesBefore int) *table {
-	s.columns.clock.semicolons, s.columns.duration.semicolons = s.separator == ';', s.separator == ';'
-	return &table{columns: s.columns, rows: newCSV(in, s.separator), width: len(s.names), linesBefore: linesBefore, what: "CSV, with %v"}
+func (h header) named() []string {
+	return slices.DeleteFunc(slices.Clone(h.names), func(name string) bool { return name == "" })
 }
 
 func newCSV(in io.Reader, separator rune) *csv.Reader {
@@ -55,68 +46,76 @@ func newCSV(in io.Reader, separator rune) *csv.Reader {
 	return r
 }
 
-// newVegetaCSV reads what "vegeta encode -to csv" writes, which has no header.
-func newVegetaCSV(in io.Reader) *table {
-	k := &columns{timeAt: 0, timeName: "timestamp", durationAt: 2, durationName: "latency"}
-	k.clock.unit, k.duration.unit = time.Nanosecond, time.Nanosecond
-	return &table{columns: k, rows: newCSV(in, ','), width: 12, what: "vegeta's CSV, with %v"}
+// rows reads CSV.
+type rows struct {
+	header
+	reader *csv.Reader
+	number int
+	keys   [][]byte
+	cell   []byte
 }
 
-type table struct {
-	*columns
-	rows               *csv.Reader
-	width, linesBefore int
-	what               string
+func (h header) open(in io.Reader) entries {
+	buffered := bufio.NewReaderSize(in, 64<<10)
+	for range h.line {
+		_, _ = buffered.ReadBytes('\n') // these have been read once already
+	}
+	r := &rows{header: h, reader: newCSV(buffered, h.separator)}
+	for _, name := range h.names {
+		r.keys = append(r.keys, []byte(name))
+	}
+	return r
 }
 
-func (t *table) describe() string { return fmt.Sprintf(t.what, t.columns) }
+func (r *rows) place() string { return fmt.Sprint("line ", r.line+r.number) }
 
-func (t *table) next() (record, error) {
+func (r *rows) next(visit visitor) error {
 	for {
-		row, err := t.rows.Read()
+		row, err := r.reader.Read()
 		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
-			if bad.Line > bad.StartLine { // it has swallowed other lines
-				bad.Err = unclear{bad.Err}
+			if r.number = bad.StartLine; bad.Line > bad.StartLine { // it has swallowed other lines
+				return fatal{bad.Err}
 			}
-			return record{}, onLine(t.linesBefore+bad.StartLine, bad.Err)
+			return bad.Err
+		} else if errors.Is(err, io.EOF) {
+			return io.EOF
 		} else if err != nil {
-			return record{}, err
+			return fatal{err}
 		}
+		r.number, _ = r.reader.FieldPos(0)
 		for len(row) > 0 && strings.TrimSpace(row[len(row)-1]) == "" {
 			row = row[:len(row)-1]
 		}
-		if len(row) == 0 {
+		switch {
+		case len(row) == 0 || r.isHeader(row) || r.isComment(row):
 			continue
+		case len(row) > len(r.names) && r.line > 0: // as when a number's comma is not quoted
+			return fmt.Errorf("it has %d columns, and the header has %d", len(row), len(r.names))
 		}
-		r, err := t.row(row)
-		if err != nil && (t.isHeader(row) || isComment(row)) {
-			continue
+		for i, cell := range row[:min(len(row), len(r.keys))] {
+			r.cell = append(r.cell[:0], cell...)
+			visit(r.keys[i], r.cell)
 		}
-		line, _ := t.rows.FieldPos(0)
-		return r, onLine(t.linesBefore+line, err)
+		return nil
 	}
-}
-
-func (t *table) row(row []string) (record, error) {
-	switch {
-	case len(row) > t.width: // as when a number's comma is not quoted
-		return record{}, fmt.Errorf("it has %d columns, and the header has %d", len(row), t.width)
-	case len(row) <= t.timeAt:
-		return record{}, fmt.Errorf("%.40s is empty", t.timeName)
-	case len(row) <= t.durationAt:
-		return record{}, fmt.Errorf("%.40s is empty", t.durationName)
-	}
-	return t.record(row[t.timeAt], row[t.durationAt])
 }
 
 // isHeader spots the header again, where files have been joined.
-func (t *table) isHeader(row []string) bool {
-	return len(row) > t.timeAt && strings.Trim(row[t.timeAt], " \"\ufeff") == t.timeName
+func (r *rows) isHeader(row []string) bool {
+	return len(row) > 1 && row[1] == r.names[1] && strings.Trim(row[0], " \"\ufeff") == r.names[0]
 }
 
 // cellError matches what a spreadsheet saves for a value that it could not show.
 var cellError = regexp.MustCompile(`^#(#+|N/A|[A-Z/0]+[!?])$`)
 
-func isComment(row []string) bool {
-	return strings.HasPrefix(row[0], "#") && (len(row) == 1 || !cellError.MatchString(row[0]))
+// isComment tells "# paused" from a row whose first cell is "#12".
+func (r *rows) isComment(row []string) bool {
+	if !strings.HasPrefix(row[0], "#") {
+		return false
+	}
+	return len(row) == 1 || !cellError.MatchString(row[0]) && (strings.HasPrefix(row[0], "# ") || len(row) != len(r.names) || r.isTimeFirst())
+}
+
+func (r *rows) isTimeFirst() bool {
+	return namesOf(r.names[:1]).find(usualStart+"|"+usualEnd+"|"+usualTime) != nil
 }

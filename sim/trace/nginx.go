@@ -2,43 +2,33 @@ package trace
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
-	"time"
+	"regexp"
 )
 
-// nginx reads any log_format that has a time and $request_time. It knows the
-// fields by their form, so lines may differ in how many upstreams they name.
-type nginx struct {
+var nginxLine = regexp.MustCompile(`(^|[^,;\t]) "[A-Z]+ \S+ HTTP/[\d.]+" |^[^"]*\[\d\d/\w+/\d{4}:[\d:]{8} [-+]\d{4}\] `)
+
+// accessLog reads any log_format of nginx's that has a time and $request_time. It
+// knows the fields by their form, so lines may differ in how many upstreams they name.
+type accessLog struct {
 	lines
-	columns
-	label string
+	label string // of the request time, if the user has given one
 }
 
-func newNginx(l lines, c Config) *nginx {
-	n := &nginx{lines: l, label: c.Duration, columns: columns{timeName: "time", durationName: "$request_time", atEnd: true}}
-	n.duration.unit, n.duration.mark = cmp.Or(c.DurationUnit, time.Second), '.'
-	return n
-}
+var (
+	nginxNames       = [...][]byte{[]byte("time"), []byte("request_time"), []byte("request"), []byte("status")}
+	errNoRequestTime = errors.New("it has no $request_time: add that to nginx's log_format, or name its label with --duration")
+)
 
-func (n *nginx) describe() string {
-	return "an nginx log, each arriving $request_time before it was logged"
-}
-
-func (n *nginx) next() (record, error) {
-	line, err := n.read()
+// next takes the first field that could be each one, preferring $msec to a date,
+// and a labelled time to a bare one, and that to a quoted one, which a client
+// could have sent as a header.
+func (a *accessLog) next(visit visitor) error {
+	line, err := a.read()
 	if err != nil {
-		return record{}, err
+		return err
 	}
-	r, err := n.parse(line)
-	return r, onLine(n.number, err)
-}
-
-// parse takes the first field that could be each of the two, preferring $msec to a
-// date, and a labelled time to a bare one, and that to a quoted one, which a
-// client could have sent as a header.
-func (n *nginx) parse(line []byte) (record, error) {
-	var msec, date, labelled, bare, quoted []byte
+	var msec, date, labelled, bare, quoted, request, status []byte
 	first := func(field *[]byte, value []byte) {
 		if *field == nil {
 			*field = value
@@ -49,15 +39,20 @@ func (n *nginx) parse(line []byte) (record, error) {
 		var enclosed bool
 		label, value, enclosed, line = cutField(line)
 		switch digits := wholeDigits(value); {
-		case digits == 10 && !enclosed:
-			first(&msec, value)
-		case len(value) >= 25 && len(value) <= 26 && (value[2] == '/' && value[11] == ':' || value[4] == '-' && value[10] == 'T'):
-			first(&date, value)
-		case n.label != "":
-			if string(label) == n.label {
-				first(&labelled, value)
+		case len(value) == 0:
+		case digits == 10:
+			if !enclosed {
+				first(&msec, value)
 			}
-		case digits == 0:
+		case isDate(value):
+			first(&date, value)
+		case a.label != "" && string(label) == a.label:
+			first(&labelled, value)
+		case request == nil && enclosed && bytes.Contains(value, []byte(" HTTP/")):
+			request = value
+		case httpStatus(value) != 0 && (len(label) == 0 || string(label) == "status"):
+			first(&status, value)
+		case digits == 0 || a.label != "":
 		case string(label) == "rt" || string(label) == "request_time":
 			first(&labelled, value)
 		case len(label) > 0:
@@ -71,12 +66,22 @@ func (n *nginx) parse(line []byte) (record, error) {
 	first(&labelled, bare)
 	first(&labelled, quoted)
 	switch {
-	case msec == nil:
-		return record{}, errors.New("it has none of $time_local, $time_iso8601 and $msec")
+	case msec == nil || labelled == nil && status == nil:
+		return notACall
 	case labelled == nil:
-		return record{}, errors.New("it has no $request_time: add that to nginx's log_format, or name its label with --duration")
+		return errNoRequestTime
 	}
-	return n.record(string(msec), string(labelled))
+	for i, value := range [...][]byte{msec, labelled, request, status} {
+		if value != nil {
+			visit(nginxNames[i], value)
+		}
+	}
+	return nil
+}
+
+// isDate knows $time_local and $time_iso8601.
+func isDate(value []byte) bool {
+	return len(value) >= 25 && len(value) <= 26 && (value[2] == '/' && value[11] == ':' || value[4] == '-' && value[10] == 'T')
 }
 
 // cutField cuts off a word, "quoted text" or [bracketed text], after any label=.

@@ -25,7 +25,8 @@ func TestLogsThatNginxWrote(t *testing.T) {
 		"quoted":   "'" + combined + ` "$request_time"'`,
 		"labelled": "'" + combined + ` uct="$upstream_connect_time" rt=$request_time'`,
 		"iso":      `'$time_iso8601 $remote_addr "$request" $status $request_time $msec'`,
-		"json":     `escape=json '{"time_iso8601":"$time_iso8601","agent":"$http_user_agent","request_time":$request_time}'`,
+		"ltsv":     `'time:$time_local\treq:$request\tua:$http_user_agent\tstatus:$status\treqtime:$request_time'`,
+		"json":     `escape=json '{"time_iso8601":"$time_iso8601","agent":"$http_user_agent","request":"$request","request_time":$request_time}'`,
 	}
 	nginx, dir, addr := testkit.Program(t, "nginx"), t.TempDir(), testkit.FreeAddr(t)
 	upstream := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(30 * ms) }))
@@ -44,7 +45,7 @@ func TestLogsThatNginxWrote(t *testing.T) {
 	t.Cleanup(func() { _ = server.Wait() })
 
 	get := func() bool {
-		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+addr, http.NoBody)
+		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+addr+"/orders/17?page=2", http.NoBody)
 		request.Header.Set("User-Agent", `an "agent" 0.001 [x] rt=0.001`)
 		response, err := http.DefaultClient.Do(request)
 		return err == nil && response.Body.Close() == nil
@@ -62,6 +63,7 @@ func TestLogsThatNginxWrote(t *testing.T) {
 			for _, c := range calls {
 				assert.GreaterOrEqual(t, c.Work, 25*ms)
 				assert.Less(t, c.Work, time.Minute)
+				assert.Equal(t, "GET /orders/{id}", c.Route)
 			}
 		}, 10*time.Second, 10*ms, name)
 	}

@@ -1,33 +1,53 @@
 package trace
 
 import (
-	"bufio"
 	"bytes"
+	"cmp"
+	"encoding/gob"
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"regexp"
+	"slices"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
 const (
-	// headBytes is how much is looked at to tell the format.
-	headBytes = 64 << 10
-	// maxHeadLines leaves room for titles and comments above the data.
-	maxHeadLines = 50
+	// The first call must lie within headBytes and headEntries, which leaves room
+	// for what a server says as it starts.
+	headBytes, headEntries = 1 << 20, 2000
+	// maxTitleLines leaves room for titles and comments above a header.
+	maxTitleLines = 50
+	// signBytes is as much of a line or file as it takes to know its form.
+	signBytes = 16 << 10
 	// maxRecordBytes leaves room for the response bodies that vegeta keeps.
 	maxRecordBytes = 16 << 20
 )
+
+// A visitor is shown each field of an entry. Both arguments are reused.
+type visitor func(name, value []byte)
+
+// entries reads one syntax, such as CSV, whatever the fields mean.
+type entries interface {
+	// next visits the next entry, or returns io.EOF. It can go on after any error that is not fatal.
+	next(visitor) error
+	// place says where that entry was.
+	place() string
+}
+
+// A fatal error is about the whole recording, so skipping a line would not help.
+type fatal struct{ error }
 
 // A meter fails when one record takes too many bytes, as after an unclosed quote.
 type meter struct {
 	in   io.Reader
 	used int
 }
-
-func (m *meter) reset() { m.used = 0 }
 
 func (m *meter) Read(p []byte) (int, error) {
 	if m.used > maxRecordBytes {
@@ -38,90 +58,235 @@ func (m *meter) Read(p []byte) (int, error) {
 	return n, err
 }
 
-var (
-	// A gob stream begins with the names of its type and first field.
-	vegetaGob = regexp.MustCompile(`^(?s).{0,12}\x06Result.{0,12}\x06Attack`)
-	vegetaCSV = regexp.MustCompile(`^\d{19},\d{1,3},\d+,\d+,\d+,`)
-	nginxLine = regexp.MustCompile(`(^|[^,;\t]) "[A-Z]+ \S+ HTTP/[\d.]+" |^[^"]*\[\d\d/\w+/\d{4}:[\d:]{8} [-+]\d{4}\] `)
-)
+// A source is a recording whose format is known.
+type source struct {
+	*reading
+	entries
+	meter *meter
+	pick  visitor
+}
 
-// open goes by the first line that it recognises.
-func open(in io.Reader, c Config) (source, error) {
-	text := bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), headBytes)
-	head, err := text.Peek(headBytes)
-	if err != nil && !errors.Is(err, io.EOF) {
+func (s *source) read() (record, error) {
+	s.meter.used = 0
+	s.clear()
+	if err := s.next(s.pick); err != nil {
+		return record{}, err
+	}
+	return s.record()
+}
+
+// A guess is a syntax that a recording may have, with the formats that it may then be.
+type guess struct {
+	open    func(io.Reader) entries
+	formats []format
+	// A header's names are known before any entry is read.
+	header *header
+}
+
+// open reads the beginning of a recording in each way that it might be meant,
+// until one gives a call.
+func open(in io.Reader, c Config) (*source, error) {
+	in = transform.NewReader(in, unicode.BOMOverride(transform.Nop))
+	var seen bytes.Buffer
+	if _, err := io.CopyN(&seen, in, headBytes); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if vegetaGob.Match(head) {
-		return newGob(text), nil
-	}
-	var search headerSearch
-	number, offset := 0, 0
-	for whole := range bytes.Lines(head) {
-		if number++; number > maxHeadLines {
-			break
+	head := seen.Bytes()
+	var nearest miss
+	for g := range guesses(head, c) {
+		m := &meter{in: io.MultiReader(bytes.NewReader(seen.Bytes()), io.TeeReader(in, &seen))}
+		r, missed := g.try(m, c)
+		if r != nil {
+			m = &meter{in: io.MultiReader(&seen, in)}
+			r.routes = newRoutes(c)
+			return &source{r, g.open(m), m, r.visit}, nil
 		}
-		switch line := bytes.TrimSpace(whole); {
-		case bytes.ContainsRune(line, '\r') && !bytes.ContainsRune(head, 0):
-			return nil, errors.New(`lines end in a bare carriage return: convert them, as tr '\r' '\n' does`)
-		case bytes.HasPrefix(line, []byte("{")):
-			return &jsonLines{lines: newLines(text, offset, number), config: c}, nil
-		case bytes.HasPrefix(line, []byte("[{")) || string(line) == "[":
-			return nil, errors.New("this is a JSON array: give one object to a line, as jq -c '.[]' does")
-		case vegetaCSV.Match(line):
-			return newVegetaCSV(text), nil
-		case nginxLine.Match(line):
-			return newNginx(newLines(text, 0, 1), c), nil
-		case search.try(string(whole), c):
-			_, _ = text.Discard(offset + len(whole)) // which is in the buffer
-			return search.table(text, number), nil
+		if missed.fields > nearest.fields {
+			nearest = missed
 		}
-		offset += len(whole)
 	}
-	switch {
+	text := head[:min(len(head), signBytes)]
+	switch advice := advise(text); {
 	case len(bytes.TrimSpace(head)) == 0:
 		return nil, errNoCalls
-	case search.err != nil && !bytes.ContainsRune(head, 0):
-		return nil, search.err
+	case advice != nil:
+		return nil, advice
+	case bytes.ContainsRune(text, 0):
+		return nil, cmp.Or(nearest.broken, errUnknown)
+	case bytes.Count(text, []byte("\r")) > bytes.Count(text, []byte("\n")):
+		return nil, errors.New(`lines end in a bare carriage return: convert them, as tr '\r' '\n' does`)
 	}
-	return nil, errors.New("this is not CSV with a header, JSON Lines, an nginx access log or vegeta results")
+	return nil, cmp.Or(nearest.broken, nearest.err, errUnknown)
 }
 
-// lines yields those that are not blank.
-type lines struct {
-	scanner *bufio.Scanner
-	number  int
-}
-
-// newLines starts at the given offset, where the line with the given number begins.
-func newLines(text *bufio.Reader, offset, number int) lines {
-	_, _ = text.Discard(offset) // which is in the buffer
-	scanner := bufio.NewScanner(text)
-	scanner.Buffer(make([]byte, headBytes), 2*maxRecordBytes)
-	return lines{scanner, number - 1}
-}
-
-func (l *lines) read() ([]byte, error) {
-	for l.scanner.Scan() && l.scanner.Err() == nil {
-		l.number++
-		// Files that are joined bring their byte order marks along.
-		if line := bytes.TrimSpace(bytes.TrimPrefix(l.scanner.Bytes(), []byte("\ufeff"))); len(line) > 0 {
-			return line, nil
+// guesses yields one for each syntax that a line of head suggests, in the order of those lines.
+func guesses(head []byte, c Config) iter.Seq[guess] {
+	return func(yield func(guess) bool) {
+		named := slices.DeleteFunc(slices.Clone(formats), func(f format) bool { return f.sign != nil })
+		if vegetaGob.Match(head[:min(len(head), signBytes)]) {
+			yield(guess{open: func(in io.Reader) entries { return &results{decoder: gob.NewDecoder(in)} }, formats: named})
+			return
+		}
+		left, number := signed(named, c), 0
+		for line := range bytes.Lines(head) {
+			if number++; number > headEntries {
+				return
+			}
+			start := bytes.TrimSpace(line[:min(len(line), signBytes)])
+			for i, s := range left {
+				if s.matches != nil && s.matches(start) {
+					if left[i].matches = nil; !yield(s.guess) {
+						return
+					}
+				}
+			}
+			if number > maxTitleLines || bytes.HasPrefix(start, []byte("{")) {
+				continue
+			}
+			for _, h := range headersOf(string(line), number) {
+				if !yield(guess{h.open, named, &h}) {
+					return
+				}
+			}
 		}
 	}
-	if err := l.scanner.Err(); err != nil {
-		return nil, fmt.Errorf("line %d: %w", l.number+1, err)
-	}
-	return nil, io.EOF
 }
 
-// onLine marks an error as one line's, unless it is about the whole recording.
-func onLine(number int, err error) error {
-	if err == nil {
-		return nil
+type signedGuess struct {
+	matches func(line []byte) bool
+	guess
+}
+
+// signed returns the guesses that one line is enough to prompt, the most particular first.
+func signed(named []format, c Config) (all []signedGuess) {
+	add := func(matches func([]byte) bool, formats []format, open func(io.Reader) entries) {
+		all = append(all, signedGuess{matches, guess{open: open, formats: formats}})
 	}
-	if _, whole := errors.AsType[unclear](err); whole {
-		return fmt.Errorf("line %d: %w", number, err)
+	for _, f := range formats {
+		var patterns []pattern
+		for _, text := range f.patterns {
+			patterns = append(patterns, compile(text))
+		}
+		if f.header != "" {
+			add(f.sign.Match, []format{f}, header{names: strings.Split(f.header, ","), separator: ','}.open)
+		} else if patterns != nil {
+			add(f.sign.Match, []format{f}, func(in io.Reader) entries { return &patterned{lines: newLines(in), patterns: patterns} })
+		}
 	}
-	return &badLine{number, err}
+	add(func(line []byte) bool { return bytes.Contains(line, []byte("<testResults")) }, named,
+		func(in io.Reader) entries { return samples{xml.NewDecoder(in)} })
+	add(jsonLine.Match, named, func(in io.Reader) entries { return &objects{lines: newLines(in)} })
+	add(ltsvLine.Match, named, func(in io.Reader) entries { return &ltsv{newLines(in)} })
+	add(nginxLine.Match, []format{nginx}, func(in io.Reader) entries { return &accessLog{newLines(in), c.Duration} })
+	return all
+}
+
+// dataCell matches a number or a time of day, which no header holds.
+var dataCell = regexp.MustCompile(`^[\d.]+$|\d:\d\d`)
+
+// A miss is why a guess gave no call. The one that saw the most fields is the likeliest.
+type miss struct {
+	fields      int
+	err, broken error // what was missing, or else what could not be read
+}
+
+func (g guess) try(m *meter, c Config) (*reading, miss) {
+	if g.header != nil { // which spares reading rows under a title
+		if _, err := choose(g.formats, namesOf(g.header.named()), c, nil); err != nil {
+			if slices.ContainsFunc(g.header.names, dataCell.MatchString) {
+				return nil, miss{}
+			}
+			return nil, miss{fields: len(g.header.named()), err: err}
+		}
+	}
+	from := g.open(m)
+	if _, labelled := from.(*accessLog); labelled {
+		c.Duration = ""
+	}
+	s := survey(from, m)
+	if g.header != nil {
+		s.names = g.header.named()
+	}
+	if len(s.entries) == 0 && (s.err == nil || g.header == nil) {
+		return nil, miss{fields: max(len(s.names), 1), broken: cmp.Or(s.err, errNoCalls)}
+	}
+	r, err := choose(g.formats, namesOf(s.names), c, s.entries)
+	if err != nil {
+		return nil, miss{fields: len(s.names), err: err}
+	}
+	// Only a person or a spreadsheet writes a number with commas.
+	for _, q := range []*quantity{&r.amount, &r.startClock.quantity, &r.endClock.quantity} {
+		if g.header == nil {
+			q.mark = '.'
+		} else {
+			q.semicolons = g.header.separator == ';'
+		}
+	}
+	return r, miss{}
+}
+
+// A sample is the beginning of a recording.
+type sample struct {
+	entries [][]capture
+	names   []string
+	err     error // the first
+}
+
+func survey(from entries, m *meter) (s sample) {
+	known := map[string]bool{}
+	for n, size := 0, 0; n < headEntries && size < headBytes; n++ {
+		var entry []capture
+		m.used = 0
+		err := from.next(func(name, value []byte) {
+			if !known[string(name)] && len(known) < maxColumns && len(name) <= maxName {
+				known[string(name)], s.names = true, append(s.names, string(name))
+			}
+			if known[string(name)] && len(entry) < maxColumns {
+				entry = append(entry, capture{bytes.Clone(name), bytes.Clone(value[:min(len(value), maxName)])})
+			}
+		})
+		_, stop := errors.AsType[fatal](err)
+		switch _, sound := errors.AsType[leftOut](err); {
+		case err == nil:
+			s.entries = append(s.entries, entry)
+		case errors.Is(err, io.EOF):
+			return s
+		case !sound && s.err == nil:
+			s.err = fmt.Errorf("%s: %w", from.place(), err)
+		}
+		if stop {
+			break
+		}
+		if n > 0 { // the first may hold many entries
+			size += m.used
+		}
+	}
+	return s
+}
+
+// choose returns a reading of the first format whose fields are among all, and that
+// finds a call among any entries that are given.
+func choose(formats []format, all names, c Config, entries [][]capture) (*reading, error) {
+	var missing error
+	for _, f := range formats {
+		if slices.ContainsFunc(f.has, func(field string) bool { return all.find(field) == nil }) || f.only.field != "" && all.find(f.only.field) == nil ||
+			f.output == "" && (c.PromptTokens != "" || c.OutputTokens != "") {
+			continue
+		}
+		r, err := newReading(f, all, c)
+		if missing = err; err != nil {
+			continue
+		}
+		isCall := func(entry []capture) bool {
+			r.clear()
+			for _, field := range entry {
+				r.visit(field.name, field.value)
+			}
+			return r.isCall()
+		}
+		if len(entries) == 0 || slices.ContainsFunc(entries, isCall) {
+			return r, nil
+		}
+	}
+	return nil, cmp.Or(missing, errNoCalls)
 }

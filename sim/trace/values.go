@@ -19,10 +19,9 @@ const (
 	farthest = 4e18
 	// longestCall tells a latency from a timestamp in the wrong column or unit.
 	longestCall = 7 * day
+	// maxTokens is far more than any model's context holds.
+	maxTokens = 1e9
 )
-
-// An unclear value has two readings, so skipping its line would not help.
-type unclear struct{ error }
 
 var errNotNumber = errors.New("not a number")
 
@@ -45,6 +44,9 @@ var (
 
 // plain rewrites a number with a decimal point and no groups.
 func (q *quantity) plain(text string) (string, error) {
+	if numberLength(text) == len(text) && (q.mark == '.' || !strings.Contains(text, ".")) {
+		return text, nil
+	}
 	if strings.ContainsFunc(text, func(r rune) bool { return (r < '0' || r > '9') && !strings.ContainsRune(".,-+eE '\u00a0\u202f", r) }) ||
 		strings.LastIndexByte(text, '-') > 0 && !strings.ContainsAny(text, "eE") {
 		return "", errNotNumber
@@ -69,7 +71,7 @@ func (q *quantity) plain(text string) (string, error) {
 		case !q.semicolons:
 			mark = '.'
 		case mark == '.':
-			return "", unclear{fmt.Errorf("the point in %.40q could set off decimals or thousands: save the file with commas between columns", text)}
+			return "", fatal{fmt.Errorf("the point in %.40q could set off decimals or thousands: save the file with commas between columns", text)}
 		}
 	}
 	if q.mark = cmp.Or(q.mark, mark); q.mark != mark || strings.Count(text, string(mark)) > 1 {
@@ -122,7 +124,7 @@ func (q *quantity) duration(text string) (d time.Duration, err error) {
 	case err != nil:
 		return 0, err
 	case q.unit == 0 && (whole != 0 || fraction != 0):
-		return 0, unclear{fmt.Errorf("%.40s has no unit: give one, as in --duration-unit 1ms", text)}
+		return 0, fatal{fmt.Errorf("%.40s has no unit: give one, as in --duration-unit 1ms", text)}
 	default:
 		d, err = q.scale(text, whole, fraction)
 	}

@@ -1,5 +1,5 @@
-// Package tune searches for the limiter settings that suit a scenario best, and
-// checks on traffic that the search never saw whether they beat the default.
+// Package tune searches for the limiter settings that suit a scenario or a recording
+// best, and checks on traffic that the search never saw whether they beat the default.
 package tune
 
 import (
@@ -45,6 +45,9 @@ type Config struct {
 	Candidates int
 	// Seed picks the candidates and the traffic.
 	Seed uint64
+	// Calls, if set, replace the scenario's traffic, as in [sim.Options]. The search
+	// plays shuffled copies of them, and only the last comparison plays them as they are.
+	Calls []sim.Call
 	// Progress, if set, is called after each of total runs, from any goroutine.
 	Progress func(total int)
 }
@@ -82,8 +85,8 @@ func Search(f scenario.File, c Config) (Result, error) {
 		return Result{}, errors.New("tune: the scenario has no adaptive gate")
 	}
 	s := search{file: f, Config: c, perRound: cmp.Or(c.Candidates, defaultCandidates) / rounds}
-	if calls := arrivals(f.Scenario) * float64(s.runs()); calls > maxCalls {
-		return Result{}, fmt.Errorf("tune: the search would make %.3g calls, and the limit is %.0e: shorten the scenario or try fewer candidates", calls, maxCalls)
+	if calls := cmp.Or(float64(len(c.Calls)), arrivals(f.Scenario)) * float64(s.runs()); calls > maxCalls {
+		return Result{}, fmt.Errorf("tune: the search would make %.3g calls, and the limit is %.0e: shorten the traffic or try fewer candidates", calls, maxCalls)
 	}
 	rng := rand.New(rand.NewPCG(c.Seed, 0x74756e65))
 	var tried []entry
@@ -110,6 +113,7 @@ type search struct {
 	file     scenario.File
 	perRound int
 	seeds    uint64 // how many have been used up
+	checking bool   // the winner against the default
 }
 
 func (s *search) runs() int { return rounds*s.perRound + finalists*finalSeeds + 2*checkSeeds }
@@ -144,7 +148,7 @@ func (s *search) decide(tried []entry) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	s.seeds += finalSeeds
+	s.seeds, s.checking = s.seeds+finalSeeds, true
 	if entries, err = s.try([]candidate{ranked(entries)[0].candidate, {}}, checkSeeds); err != nil {
 		return Result{}, err
 	}
@@ -160,8 +164,8 @@ func (s *search) try(candidates []candidate, seeds int) ([]entry, error) {
 	for i := range results {
 		group.Go(func() (err error) {
 			limiter := func(c adaptive.Config) (weir.Gate, error) { return adaptive.New(candidates[i/seeds].apply(c, s.P99)) }
-			results[i], err = s.file.Run(limiter, sim.Options{Seed: s.Seed + s.seeds + uint64(i%seeds)})
-			if results[i].Tiers = nil; s.Progress != nil {
+			results[i], err = s.file.Run(limiter, s.options(s.Seed+s.seeds+uint64(i%seeds)))
+			if results[i].Tiers, results[i].Routes = nil, nil; s.Progress != nil {
 				s.Progress(s.runs())
 			}
 			return err
@@ -171,7 +175,7 @@ func (s *search) try(candidates []candidate, seeds int) ([]entry, error) {
 		return nil, err
 	}
 	if !slices.ContainsFunc(results, func(r sim.Result) bool { return r.Ideal > 0 }) {
-		return nil, errors.New("tune: no call of the scenario could be served, whatever the settings")
+		return nil, errors.New("tune: no call could be served, whatever the settings")
 	}
 	var entries []entry
 	for i, c := range candidates {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/sim"
 	"github.com/weir/weir/sim/scenario"
 	"github.com/weir/weir/sim/tune"
 )
@@ -33,6 +34,25 @@ func TestNothingBeatsTheDefaultOnAHealthyService(t *testing.T) {
 	assert.False(t, r.Better)
 	assert.Equal(t, adaptive.Config{}, r.Default.Config)
 	assert.Equal(t, total.Load(), runs.Load())
+}
+
+func TestARecordingReplacesTheScenariosTraffic(t *testing.T) {
+	var calls []sim.Call
+	for i := range 2000 { // bunches of 16, which only a queue gets through 8 slots
+		calls = append(calls, sim.Call{At: time.Duration(i/16) * 100 * time.Millisecond, Work: time.Duration(15+i%10) * time.Millisecond})
+	}
+	r := search(t, "gates: {adaptive: {max_limit: 8}}\nphases: {for: 1s, rate: 1/s}", tune.Config{P99: 200 * time.Millisecond, Calls: calls})
+	assert.True(t, r.Better)
+	assert.Positive(t, r.Best.Config.Queue.MaxWait)
+}
+
+func TestAnEndlessRecordingIsRefused(t *testing.T) {
+	_, err := tune.Collect(func(yield func(sim.Call) bool) {
+		for more := true; more; {
+			more = yield(sim.Call{})
+		}
+	})
+	assert.ErrorContains(t, err, "limit of 2,000,000 calls")
 }
 
 func TestAQueueIsFoundWhereWaitingWouldSaveCalls(t *testing.T) {
