@@ -187,3 +187,16 @@ func TestAFilesNameNeverActsOnTheTerminal(t *testing.T) {
 		assert.Contains(t, got.out+got.err, "[2J", args[0])
 	}
 }
+
+func TestCapacityTakesSeveralURLs(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /a", func(http.ResponseWriter, *http.Request) {})
+	mux.HandleFunc("PUT /b", func(http.ResponseWriter, *http.Request) {})
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	path := filepath.Join(t.TempDir(), "model.yaml")
+	got := invoke(t, "", "capacity", server.URL+"/a?x=1,2", "put "+server.URL+"/b", "--max-rate", "40/s", "--step", "100ms", "--scenario", path, "--json")
+	require.Zero(t, got.status, got.err)
+	assert.Regexp(t, `(?s)"urls".*"GET".*/a\?x=1,2".*"PUT".*/b"`, got.out)
+	assert.Regexp(t, `(?s)By route.*PUT /b`, invoke(t, "", "sim", path).out)
+}

@@ -81,24 +81,21 @@ type Result struct {
 	Timeout time.Duration
 }
 
+func (c Config) check() error {
+	if u, err := url.Parse(c.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return fmt.Errorf("want a URL such as http://localhost:8080/path, not %.80q", c.URL)
+	}
+	return cmp.Or(check.Range("MaxRate", c.MaxRate, 0.1, 1e6), check.Range("Step", c.Step, 100*time.Millisecond, time.Hour),
+		check.Range("Timeout", c.Timeout, time.Millisecond, time.Hour))
+}
+
 // Measure loads the service until it finds the two levels.
 func Measure(ctx context.Context, c Config) (*Result, error) {
-	if u, err := url.Parse(c.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, fmt.Errorf("want a URL such as http://localhost:8080/path, not %.80q", c.URL)
-	}
-	err := cmp.Or(check.Range("MaxRate", c.MaxRate, 0.1, 1e6), check.Range("Step", c.Step, 100*time.Millisecond, time.Hour),
-		check.Range("Timeout", c.Timeout, time.Millisecond, time.Hour))
-	if err != nil {
+	if err := c.check(); err != nil {
 		return nil, err
 	}
-	if c.Transport == nil {
-		transport := http.DefaultTransport.(*http.Transport).Clone()
-		transport.MaxIdleConns, transport.MaxIdleConnsPerHost = maxInFlight, maxInFlight
-		defer transport.CloseIdleConnections()
-		c.Transport = transport
-	}
-	t := &test{Config: c, Result: &Result{Timeout: c.Timeout}}
-	t.target = vegeta.Target{Method: cmp.Or(c.Method, http.MethodGet), URL: c.URL, Header: c.Header, Body: c.Body}
+	t, done := newTest(c, &Result{Timeout: c.Timeout})
+	defer done()
 	for _, part := range []func(context.Context) error{t.measureIdle, t.findLimit, t.findSafe} {
 		if err := part(ctx); err != nil {
 			return nil, err
@@ -111,6 +108,17 @@ type test struct {
 	Config
 	Result *Result
 	target vegeta.Target
+}
+
+// newTest returns one that adds to r, and a function that closes its connections.
+func newTest(c Config, r *Result) (t *test, done func()) {
+	done = func() {}
+	if c.Transport == nil {
+		transport := http.DefaultTransport.(*http.Transport).Clone()
+		transport.MaxIdleConns, transport.MaxIdleConnsPerHost = maxInFlight, maxInFlight
+		c.Transport, done = transport, transport.CloseIdleConnections
+	}
+	return &test{c, r, vegeta.Target{Method: cmp.Or(c.Method, http.MethodGet), URL: c.URL, Header: c.Header, Body: c.Body}}, done
 }
 
 func (t *test) record(s Step) {
@@ -144,7 +152,7 @@ func (t *test) findLimit(ctx context.Context) error {
 			return errors.New("the service is too unsteady to measure: try longer steps")
 		}
 		rate := min(best*growth/r.successShare(), t.MaxRate)
-		s, err := t.step(ctx, rate, false)
+		s, err := t.hold(ctx, t.plan(rate, false))
 		if err != nil {
 			return err
 		}
@@ -199,7 +207,7 @@ func (r *Result) limit() float64 {
 func (t *test) findSafe(ctx context.Context) error {
 	rate := safeShare * t.Result.Limit
 	for range safeTries {
-		s, err := t.step(ctx, rate, true)
+		s, err := t.hold(ctx, t.plan(rate, true))
 		if err != nil || s.Verdict == Quick {
 			t.Result.Safe = rate
 			return err

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -44,8 +45,9 @@ type service struct {
 func (s *service) capacity() float64 { return float64(s.workers) / s.work.Seconds() }
 
 func (s *service) RoundTrip(r *http.Request) (*http.Response, error) {
+	times, _ := strconv.Atoi(r.URL.Query().Get("times"))
 	status := make(chan int, 1)
-	s.unfinished.Go(func() { status <- s.serve() })
+	s.unfinished.Go(func() { status <- s.serve(max(times, 1)) })
 	select {
 	case code := <-status:
 		return &http.Response{StatusCode: code, Status: http.StatusText(code), Body: http.NoBody}, nil
@@ -54,10 +56,11 @@ func (s *service) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 }
 
-func (s *service) serve() int {
+// serve does a call that is some times the usual work.
+func (s *service) serve(times int) int {
 	s.mu.Lock()
 	s.calls++
-	work := time.Duration(float64(s.work) * math.Exp(s.sigma*(s.rng.NormFloat64()-s.sigma/2)))
+	work := time.Duration(float64(times) * float64(s.work) * math.Exp(s.sigma*(s.rng.NormFloat64()-s.sigma/2)))
 	fails, full := s.rng.Float64() < s.errorShare, s.sheds && s.active >= s.workers
 	s.mu.Unlock()
 	if fails || full {

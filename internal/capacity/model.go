@@ -27,12 +27,19 @@ const (
 	fitSeeds = 4
 	// poolCredit keeps the simplest model unless another is clearly nearer.
 	poolCredit = 0.1
+	// A written scenario goes between these multiples of the limit.
+	calmLoad, floodLoad = 0.5, 2
 )
 
 // A Model is the service as the simulator sees it.
 type Model struct {
 	sim.Tier
 	sim.Backend
+}
+
+// phaseUnit is long enough for a limiter to learn the service.
+func (m Model) phaseUnit() time.Duration {
+	return max(10*time.Second, 200*(m.Service[0].Mean+m.Network)).Round(time.Second)
 }
 
 // Model returns the backend that has the measured limit and idle latency, and
@@ -141,12 +148,12 @@ func (r *Result) Scenario() []byte {
 	if m.Sharing {
 		line("sharing: true\ncontention: %v", m.Contention)
 	}
-	unit := max(10*time.Second, 200*(m.Service[0].Mean+m.Network)).Round(time.Second)
+	unit := m.phaseUnit()
 	line("gates:\n  - adaptive: {}\nphases:")
 	for _, phase := range []struct {
 		length time.Duration
 		load   float64
-	}{{unit, 0.5}, {3 * unit, 2}, {unit, 0.5}} {
+	}{{unit, calmLoad}, {3 * unit, floodLoad}, {unit, calmLoad}} {
 		line("  - {for: %s, rate: %v}", display.Duration(phase.length), rate(phase.load*r.Limit))
 	}
 	return []byte(text.String())

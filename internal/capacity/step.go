@@ -69,12 +69,17 @@ func (m moments) deviation() float64 {
 	return math.Sqrt(max(m.squares-m.sum*m.sum/m.n, 0) / max(m.n-1, 1))
 }
 
-// step holds one load and judges it.
-func (t *test) step(ctx context.Context, rate float64, random bool) (Step, error) {
+func (t *test) plan(rate float64, random bool) plan {
 	idle, _ := t.Result.unloaded()
 	length := min(time.Duration(stepCalls/rate*float64(time.Second)), longestStep*t.Step)
 	p := plan{rate: rate, random: random, length: max(t.Step, stepLatencies*idle.Mean(), length)}
 	p.backlog = min(int(rate*(3*idle.Mean()+maxBacklog).Seconds())+stepLatencies, maxInFlight)
+	return p
+}
+
+// hold keeps up one load and judges it.
+func (t *test) hold(ctx context.Context, p plan) (Step, error) {
+	idle, _ := t.Result.unloaded()
 	s, err := t.load(ctx, p)
 	if err != nil {
 		return s, err
@@ -84,9 +89,9 @@ func (t *test) step(ctx context.Context, rate float64, random bool) (Step, error
 	switch quick := s.P90 <= slowdown*idle.Quantile(0.9)+jitter && s.Failed <= 1-share+chance+extraFailures; {
 	case s.behind:
 		s.Verdict = Behind
-	case random && quick && !s.cutShort:
+	case p.random && quick && !s.cutShort:
 		s.Verdict = Quick
-	case random:
+	case p.random:
 		s.Verdict = Slow
 	case s.cutShort || s.Goodput < keptUp*(share-chance)*s.Sent:
 		s.Verdict = Saturated
