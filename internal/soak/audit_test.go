@@ -42,4 +42,8 @@ func (a *audit) balance(t assert.TestingT) {
 	assert.Equal(t, s.Admitted, completed, "%s: permits handed back", a.name)
 	assert.Zero(t, s.InFlight, "%s: calls in flight", a.name)
 	assert.Zero(t, s.Queued, "%s: calls waiting", a.name)
+	for _, route := range s.Routes {
+		assert.Zero(t, route.InFlight, "%s: calls in flight on %q", a.name, route.Route)
+		assert.Zero(t, route.Streams, "%s: streams open on %q", a.name, route.Route)
+	}
 }

@@ -2,11 +2,13 @@ package soak
 
 import (
 	"context"
+	crand "crypto/rand"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/metadata"
@@ -30,21 +32,29 @@ const (
 	sendsSlowly  act = "sends-slowly"
 	readsSlowly  act = "reads-slowly"
 	leavesUnread act = "leaves-unread"
+	looksUp      act = "looks-up" // needs no worker
+	reports      act = "reports"  // needs one several times
+	scans        act = "scans"    // asks for a path that nobody has before
+	sendsEvents  act = "sends-events"
+	leavesStream act = "leaves-stream" // after its first bytes
+	relays       act = "relays"        // reads a stream from the store
+	callsInTurn  act = "calls-in-turn"
+	callsAtOnce  act = "calls-at-once"
 )
 
-// A route is a way to the service.
-type route int
+// A way leads to the service.
+type way int
 
 const (
-	overHTTP route = iota
+	overHTTP way = iota
 	throughProxy
 	overUnaryRPC
 	overStreamRPC
-	routes
+	ways
 )
 
 type call struct {
-	route    route
+	way      way
 	act      act
 	user     string
 	priority weir.Priority
@@ -53,8 +63,10 @@ type call struct {
 
 func randomCall(random *rand.Rand) call {
 	return call{
-		route:    pick(random, overHTTP, overHTTP, throughProxy, throughProxy, overUnaryRPC, overUnaryRPC, overStreamRPC),
-		act:      pick(random, succeeds, pick(random, fails, panics, streams, cancels, timesOut, sendsSlowly, readsSlowly, leavesUnread)),
+		way: pick(random, overHTTP, overHTTP, throughProxy, throughProxy, overUnaryRPC, overUnaryRPC, overStreamRPC),
+		act: pick(random, succeeds,
+			pick(random, fails, panics, streams, cancels, timesOut, sendsSlowly, readsSlowly, leavesUnread),
+			pick(random, looksUp, reports, scans, sendsEvents, leavesStream, relays, callsInTurn, callsAtOnce)),
 		user:     strconv.Itoa(random.IntN(users)),
 		priority: pick(random, weir.Sheddable, weir.Normal, weir.Normal, weir.High, weir.Critical),
 		pause:    time.Duration(random.Int64N(int64(2 * streamAfter))),
@@ -72,7 +84,7 @@ func (s *system) make(c call) bool {
 	if c.act == cancels {
 		defer time.AfterFunc(c.pause, cancel).Stop()
 	}
-	switch rpcCtx := metadata.AppendToOutgoingContext(ctx, "act", string(c.act)); c.route {
+	switch rpcCtx := metadata.AppendToOutgoingContext(ctx, "act", string(c.act)); c.way {
 	case overUnaryRPC:
 		return s.rpc.Unary(rpcCtx) == nil
 	case overStreamRPC:
@@ -89,7 +101,11 @@ func (s *system) post(ctx context.Context, base string, c call) bool {
 	if c.act == sendsSlowly {
 		body = &trickle{parts: 2, pause: c.pause}
 	}
-	resp, err := s.web.Do(must(http.NewRequestWithContext(ctx, http.MethodPost, fmt.Sprintf("%s/%s?user=%s", base, c.act, c.user), body)))
+	path := fmt.Sprintf("%s/%s", c.act, c.user)
+	if c.act == scans {
+		path = strings.ToLower(crand.Text())
+	}
+	resp, err := s.web.Do(must(http.NewRequestWithContext(ctx, http.MethodPost, fmt.Sprintf("%s/%s?user=%s", base, path, c.user), body)))
 	if err != nil {
 		return false
 	}
@@ -97,7 +113,9 @@ func (s *system) post(ctx context.Context, base string, c call) bool {
 	if c.act == readsSlowly {
 		time.Sleep(c.pause)
 	}
-	if c.act != leavesUnread {
+	if c.act == leavesStream {
+		_, err = resp.Body.Read(make([]byte, 1))
+	} else if c.act != leavesUnread {
 		_, err = io.Copy(io.Discard, resp.Body)
 	}
 	return err == nil && resp.StatusCode == http.StatusOK

@@ -42,7 +42,7 @@ func TestNothingLeaksUnderOverloadAndDisturbance(t *testing.T) {
 	before := runtime.NumGoroutine()
 	t.Run("running", func(t *testing.T) {
 		s, random := start(t), rand.New(rand.NewPCG(*seed, 0))
-		s.callEveryRoute()
+		s.callEveryWay()
 		goroutines := runtime.NumGoroutine() + goroutineSlack
 		var warmHeap uint64
 		for round := range rounds {
@@ -50,7 +50,7 @@ func TestNothingLeaksUnderOverloadAndDisturbance(t *testing.T) {
 			for range *length / rounds / wave {
 				s.wave(random, wave)
 			}
-			s.callEveryRoute()
+			s.callEveryWay()
 			s.awaitRest(goroutines)
 			heap := liveHeap()
 			if round == 0 {
@@ -111,10 +111,13 @@ func (s *system) offer(random *rand.Rand, rate float64, length time.Duration, lo
 	}
 }
 
-// callEveryRoute checks that no gate has stayed shut.
-func (s *system) callEveryRoute() {
-	for route := range routes {
-		require.Eventually(s, func() bool { return s.make(call{route: route, act: succeeds}) }, patience, serviceTime, "route %d", route)
+// callEveryWay checks that no gate has stayed shut.
+func (s *system) callEveryWay() {
+	for way := range ways {
+		require.Eventually(s, func() bool { return s.make(call{way: way, act: succeeds}) }, patience, serviceTime, "way %d", way)
+	}
+	for _, act := range []act{looksUp, reports, sendsEvents, relays, callsInTurn, callsAtOnce} {
+		require.Eventually(s, func() bool { return s.make(call{act: act}) }, patience, serviceTime, act)
 	}
 }
 
@@ -127,6 +130,7 @@ func (s *system) awaitRest(goroutines int) {
 		s.balanceProxy(t)
 	}, patience, serviceTime)
 	s.web.CloseIdleConnections()
+	s.store.CloseIdleConnections()
 	awaitGoroutines(s.T, goroutines)
 }
 

@@ -2,6 +2,7 @@ package soak
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -51,6 +52,7 @@ const (
 
 // A system is one service, with a quota and a cache on Redis, that is called
 // over gRPC, over HTTP and through a proxy, by clients with gates of their own.
+// Some of its routes call a second service, the store.
 type system struct {
 	*testing.T
 	redis   *redistest.Server
@@ -60,18 +62,19 @@ type system struct {
 	pool    func()
 	cache   *cache.Cache[string, string]
 
-	proxy                          *proxy.Proxy
-	serviceURL, proxyURL, adminURL string
-	web                            *http.Client
-	rpc                            rpctest.Client
+	proxy                                    *proxy.Proxy
+	serviceURL, storeURL, proxyURL, adminURL string
+	web, store                               *http.Client
+	rpc                                      rpctest.Client
 }
 
 func start(t *testing.T) *system {
 	s := &system{T: t, redis: redistest.Start(t), pool: rig.Pool(workers, serviceTime)}
 	s.startCache()
+	s.startStore()
 	gate := s.serviceGate()
 
-	service := httptest.NewUnstartedServer(httplimit.Middleware(gate,
+	s.serviceURL = s.serve(httplimit.Middleware(gate,
 		httplimit.WithTrust(func(*http.Request) bool { return true }),
 		httplimit.WithRequest(func(r *http.Request, call weir.Request) weir.Request {
 			call.Key = r.URL.Query().Get("user")
@@ -80,11 +83,6 @@ func start(t *testing.T) *system {
 		}),
 		httplimit.WithStreamAfter(streamAfter),
 	)(http.HandlerFunc(s.serveHTTP)))
-	// The proxy's spare connections, used or not, would look like a leak.
-	service.Config.IdleTimeout, service.Config.ReadHeaderTimeout = 250*time.Millisecond, time.Second
-	service.Start()
-	t.Cleanup(service.Close)
-	s.serviceURL = service.URL
 	s.startProxy()
 
 	trust := grpclimit.WithTrust(func(grpclimit.Call) bool { return true })
@@ -101,6 +99,15 @@ func start(t *testing.T) *system {
 	s.web = &http.Client{Transport: httplimit.Transport(client, &http.Transport{MaxIdleConnsPerHost: 100}, httplimit.WithStreamAfter(streamAfter))}
 	t.Cleanup(s.web.CloseIdleConnections)
 	return s
+}
+
+func (s *system) serve(handler http.Handler) (url string) {
+	server := httptest.NewUnstartedServer(handler)
+	// Callers' spare connections, used or not, would look like a leak.
+	server.Config.IdleTimeout, server.Config.ReadHeaderTimeout = 250*time.Millisecond, time.Second
+	server.Start()
+	s.Cleanup(server.Close)
+	return server.URL
 }
 
 func must[T any](value T, err error) T {
@@ -170,22 +177,39 @@ routes: [{gates: [fleet, default], tenant: client_ip}]
 }
 
 // work occupies a worker, however long ago its caller left.
-func (s *system) work(act act) {
-	s.pool()
-	if act == panics {
-		panic(http.ErrAbortHandler) // the one panic that net/http does not log
+func (s *system) work(ctx context.Context, act act) error {
+	if act == looksUp {
+		return nil
 	}
+	switch s.pool(); act {
+	case panics:
+		panic(http.ErrAbortHandler) // the one panic that net/http does not log
+	case fails:
+		return errors.New("failed")
+	case reports:
+		s.pool()
+		s.pool()
+	}
+	return s.callStore(ctx, act)
 }
 
 func (s *system) serveHTTP(w http.ResponseWriter, r *http.Request) {
-	act, user := act(r.URL.Path[1:]), r.URL.Query().Get("user")
+	name, user, found := strings.Cut(r.URL.Path[1:], "/")
+	if !found {
+		http.NotFound(w, r)
+		return
+	}
+	act := act(name)
 	_, _ = io.Copy(io.Discard, r.Body)
 	_, _ = s.cache.Get(r.Context(), user)
-	s.work(act)
-	switch act {
-	case fails:
+	if s.work(r.Context(), act) != nil {
 		_ = s.cache.Invalidate(user)
 		w.WriteHeader(http.StatusInternalServerError)
+		return
+	}
+	switch act {
+	case sendsEvents, leavesStream:
+		sendEvents(r.Context(), w)
 	case streams:
 		for range 4 {
 			fmt.Fprintln(w, "more")
@@ -201,7 +225,7 @@ func (s *system) serveHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (s *system) serveRPC(ctx context.Context) error {
 	act := act(metadata.ValueFromIncomingContext(ctx, "act")[0])
-	if s.work(act); act == fails {
+	if s.work(ctx, act) != nil {
 		return status.Error(codes.Internal, "failed")
 	}
 	return nil
