@@ -21,6 +21,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/admin"
 	"github.com/weir/weir/internal/config/spelling"
 	naming "github.com/weir/weir/internal/route"
@@ -40,6 +41,7 @@ type Proxy struct {
 	sender   sender
 	names    naming.Namer
 	runQueue *runq.Watch
+	storm    storm
 
 	logger     *slog.Logger
 	errorLog   *log.Logger
@@ -171,11 +173,13 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	permit, err := route.gate.Acquire(r.Context(), request)
 	if err != nil {
 		p.runQueue.Refused()
+		p.storm.refusing(r.Context(), request.CPU != weir.CPUFree)
 		closeIfUnread(w, body)
 		httplimit.Refuse(w, r, err)
 		return
 	}
 	p.runQueue.Pass()
+	p.storm.admitted()
 	c := call{proxy: p, settings: s, writer: w, client: client, request: request, permit: permit, upload: body}
 	if !named {
 		c.unnamed = r
