@@ -10,7 +10,8 @@
 // Each is a [weir.Gate] that charges a call its Cost, in units of the caller's
 // choosing, and refunds one that ends as [weir.Unused]. A refusal costs nothing
 // and says when the call would pass. Calls that wait are served in order of
-// arrival. No gate has a goroutine or a timer of its own.
+// arrival, and one that could not pass within MaxWait or before its deadline is
+// refused at once. No gate has a goroutine or a timer of its own.
 //
 // [weir.Keyed] gives each user or route its own limit, and package redisquota
 // shares one across a fleet.

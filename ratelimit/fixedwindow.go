@@ -1,6 +1,7 @@
 package ratelimit
 
 import (
+	"context"
 	"time"
 
 	"github.com/weir/weir"
@@ -44,6 +45,11 @@ type FixedWindow struct{ gate[count, *count] }
 // NewFixedWindow returns a FixedWindow, or an error that names the bad field.
 func NewFixedWindow(c FixedWindowConfig) (*FixedWindow, error) {
 	return start(&FixedWindow{}, c, c.Clock)
+}
+
+// Acquire charges the call's cost to this window, or to one that begins within MaxWait.
+func (w *FixedWindow) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
+	return w.acquire(ctx, &r)
 }
 
 // Config returns the settings.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/ticket"
 )
 
 // A meter is the arithmetic of one kind of limit. It has no lock or clock, its
@@ -40,24 +39,22 @@ type meterOf[M any] interface {
 type gate[M any, P meterOf[M]] struct {
 	plan atomic.Pointer[plan]
 
-	// The gate is itself the slot of one permit at a time, which is several times
-	// cheaper than a ticket. turn is odd while that permit is out.
-	turn atomic.Uint64
+	// turn numbers the permits on the gate's own slot, which is free while the
+	// latest is also the last to have ended.
+	turn      uint32
+	endedTurn atomic.Uint32
 
 	mu     sync.Mutex
 	turnAt time.Duration // when that permit was issued
+	sheet  *sheet        // the newest, once permits have overlapped
 	at     time.Duration // the meter's time
 	meter  M
 	ledger
 }
 
-// turnCostBits is how many low bits of the permit's generation hold its cost.
-const turnCostBits = 16
-
-// Acquire charges the call its cost, waiting for room if the gate is set to.
-// A call that could not pass within MaxWait, or before its context's deadline,
-// is refused at once.
-func (g *gate[M, P]) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
+// acquire is each gate's Acquire. A promoted method would copy the Request again,
+// which is a sixth of the cost of a call.
+func (g *gate[M, P]) acquire(ctx context.Context, r *weir.Request) (weir.Permit, error) {
 	now, cost := g.plan.Load().clock.Now(), int64(max(r.Cost, 1))
 	g.mu.Lock()
 	p := g.plan.Load()
@@ -103,61 +100,6 @@ func (g *gate[M, P]) catchUp() *plan {
 	g.serve(p, now)
 	g.advance(p, now)
 	return p
-}
-
-func (g *gate[M, P]) issue(at time.Duration, cost int64) weir.Permit {
-	if g.turn.Load()%2 == 0 && cost < 1<<turnCostBits {
-		g.turnAt = at
-		return weir.NewPermit((*ownSlot[M, P])(g), g.turn.Add(1)<<turnCostBits|uint64(cost))
-	}
-	g.count(ticketsIssued)
-	return weir.NewPermit(tickets.Issue(charge{g, at, cost}))
-}
-
-type ownSlot[M any, P meterOf[M]] gate[M, P]
-
-func (s *ownSlot[M, P]) Release(generation uint64, o weir.Outcome) {
-	g, turn, cost := (*gate[M, P])(s), s.turn.Load(), generation%(1<<turnCostBits)
-	if turn<<turnCostBits != generation-cost {
-		return
-	}
-	if o == weir.Success {
-		g.turn.CompareAndSwap(turn, turn+1)
-		return
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.turn.CompareAndSwap(turn, turn+1) {
-		g.settle(o, g.turnAt, int64(cost))
-	}
-}
-
-// A charge is the state of a permit that is on a ticket.
-type charge struct {
-	gate interface{ end(charge, weir.Outcome) }
-	at   time.Duration
-	cost int64
-}
-
-var tickets ticket.Pool[charge, weir.Outcome]
-
-func (c charge) End(o weir.Outcome) { c.gate.end(c, o) }
-
-func (g *gate[M, P]) end(c charge, o weir.Outcome) {
-	g.mu.Lock()
-	g.count(ticketsEnded)
-	if o != weir.Success {
-		g.settle(o, c.at, c.cost)
-	}
-	g.mu.Unlock()
-}
-
-// settle ends a call that did not succeed.
-func (g *gate[M, P]) settle(o weir.Outcome, takenAt time.Duration, cost int64) {
-	g.count(endedAs + counter(o-weir.Failure))
-	if o == weir.Unused {
-		g.refund(takenAt, cost)
-	}
 }
 
 func (g *gate[M, P]) refund(takenAt time.Duration, cost int64) {
@@ -216,6 +158,7 @@ func (g *gate[M, P]) Stats() weir.Stats {
 		Name: "available", Help: "Units that could be admitted at once.", Headroom: true,
 		Value: max(float64(p.size)-P(&g.meter).used(), 0),
 	}}}
-	g.report(p, g.at, g.turn.Load(), &s)
+	issued, ended := g.permits()
+	g.report(p, g.at, issued, ended, &s)
 	return s
 }

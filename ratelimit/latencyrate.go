@@ -150,7 +150,7 @@ func (l *LatencyRate) setRate() {
 
 // Acquire charges the call its cost at the current rate.
 func (l *LatencyRate) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
-	permit, err := l.bucket.Acquire(ctx, r)
+	permit, err := l.bucket.acquire(ctx, &r)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := l.now()

@@ -2,6 +2,7 @@ package ratelimit
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"github.com/weir/weir"
@@ -37,6 +38,11 @@ type LeakyBucket struct{ gate[bucket, *bucket] }
 // NewLeakyBucket returns a LeakyBucket, or an error that names the bad field.
 func NewLeakyBucket(c LeakyBucketConfig) (*LeakyBucket, error) {
 	return start(&LeakyBucket{}, c, c.Clock)
+}
+
+// Acquire waits for the call's turn, or refuses at once if that is over MaxWait away.
+func (b *LeakyBucket) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
+	return b.acquire(ctx, &r)
 }
 
 // Config returns the settings as they were given.

@@ -1,24 +1,22 @@
 package ratelimit
 
 import (
-	"container/list"
 	"math"
 	"sync"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/latency"
+	"github.com/weir/weir/internal/list"
 	"github.com/weir/weir/internal/water"
 )
 
 type counter int
 
 const (
-	ticketsIssued counter = iota
-	ticketsEnded
-	endedAs                                             // one for each outcome but Success
-	refusedAt   = endedAs + counter(weir.NumOutcomes-1) // one for each priority
-	numCounters = refusedAt + counter(weir.NumPriorities)
+	endedAs     counter = 0                                     // one for each outcome but Success
+	refusedAt           = endedAs + counter(weir.NumOutcomes-1) // one for each priority
+	numCounters         = refusedAt + counter(weir.NumPriorities)
 )
 
 // A ledger holds a gate's figures in few bytes, under the gate's lock.
@@ -33,11 +31,12 @@ type ledger struct {
 
 // An annex holds what only a busy gate needs.
 type annex struct {
-	queue   list.List // of *waiter
+	queue   list.List[waiter]
 	queued  int64     // their cost
 	spare   sync.Pool // of waiters whose calls have left
 	waits   latency.Sketch
 	carries [numCounters]uint64
+	turns   uint64 // the carry of gate.turn
 }
 
 func (l *ledger) needAnnex() *annex {
@@ -76,10 +75,9 @@ func (l *ledger) utilisation(p *plan) float64 {
 	return float64(max(l.offered, l.offeredBefore)) / (p.rate * (time.Duration(1) << p.periodBits).Seconds())
 }
 
-// report fills in s, given the gate's turn.
-func (l *ledger) report(p *plan, now time.Duration, turn uint64, s *weir.Stats) {
-	ended := turn/2 + l.total(ticketsEnded)
-	s.Admitted = (turn+1)/2 + l.total(ticketsIssued)
+// report fills in s, given the counts of permits.
+func (l *ledger) report(p *plan, now time.Duration, issued, ended uint64, s *weir.Stats) {
+	s.Admitted = issued
 	s.InFlight = int(s.Admitted - ended)
 	s.Completed[weir.Success] = ended
 	for o := weir.Failure; o <= weir.Unused; o++ {

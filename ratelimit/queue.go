@@ -2,12 +2,12 @@ package ratelimit
 
 import (
 	"cmp"
-	"container/list"
 	"context"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/clock"
+	"github.com/weir/weir/internal/list"
 )
 
 const (
@@ -16,6 +16,9 @@ const (
 	// rounding covers the nanosecond by which each turn in a full queue may be
 	// later than was foreseen.
 	rounding = maxWaiting * time.Nanosecond
+	// A wait of up to spinFor costs less than a timer would, and spinReads of the
+	// clock take about that long.
+	spinFor, spinReads = time.Microsecond, 64
 )
 
 // A waiter is a call in the queue. It is charged only when its turn comes, so
@@ -23,8 +26,15 @@ const (
 type waiter struct {
 	cost    int64
 	sleeper weir.Sleeper
-	place   *list.Element // nil once it has been charged
+	place   list.Link[waiter]
+	queued  bool // until it is charged or gives up
 	takenAt time.Duration
+}
+
+func (w *waiter) wake() {
+	if w.sleeper != nil { // or else it has only spun
+		w.sleeper.Wake()
+	}
 }
 
 func (l *ledger) waiting() int {
@@ -44,21 +54,21 @@ func (l *ledger) first() *waiter {
 	if l.waiting() == 0 {
 		return nil
 	}
-	return l.annex.queue.Front().Value.(*waiter)
+	return l.annex.queue.Oldest()
 }
 
 // wakeFirst has the first waiter, which keeps time for the rest, look again.
 func (l *ledger) wakeFirst() {
 	if w := l.first(); w != nil {
-		w.sleeper.Wake()
+		w.wake()
 	}
 }
 
 func (l *ledger) leave(w *waiter) {
 	wasFirst := w == l.first()
-	l.annex.queue.Remove(w.place)
+	l.annex.queue.Remove(&w.place)
 	l.annex.queued -= w.cost
-	w.place = nil
+	w.queued = false
 	if wasFirst {
 		l.wakeFirst()
 	}
@@ -70,7 +80,7 @@ func (g *gate[M, P]) serve(p *plan, now time.Duration) {
 	for w := g.first(); w != nil && w.cost <= p.maxCost; w = g.first() {
 		if P(&g.meter).take(p, g.at, w.cost) {
 			w.takenAt = g.at
-			w.sleeper.Wake()
+			w.wake()
 			g.leave(w)
 			continue
 		}
@@ -95,9 +105,12 @@ func (g *gate[M, P]) delay(p *plan, now time.Duration, cost int64) time.Duration
 }
 
 // waitOrRefuse answers a call for which there is no room, and unlocks the gate.
-func (g *gate[M, P]) waitOrRefuse(ctx context.Context, r weir.Request, now time.Duration, cost int64) (weir.Permit, error) {
+func (g *gate[M, P]) waitOrRefuse(ctx context.Context, r *weir.Request, now time.Duration, cost int64) (weir.Permit, error) {
 	defer g.mu.Unlock()
 	p := g.plan.Load()
+	if now < g.at { // the call waited for the lock, and would sleep that much too long
+		now = p.clock.Now()
+	}
 	patience := p.maxWait
 	if left, ok := clock.Until(ctx, p.clock); ok {
 		patience = max(min(patience, left-1), 0)
@@ -105,7 +118,7 @@ func (g *gate[M, P]) waitOrRefuse(ctx context.Context, r weir.Request, now time.
 	delay := g.delay(p, now, cost)
 	// A stock has no rate, and its calls wait in hope of a refund.
 	if (delay <= patience || p.rate == 0) && g.waiting() < maxWaiting && ctx.Err() == nil {
-		if takenAt, charged := g.wait(ctx, &r, now, patience, cost); charged {
+		if takenAt, charged := g.wait(ctx, r, now, delay, patience, cost); charged {
 			if ctx.Err() == nil {
 				g.annex.waits.Add(max(takenAt-now, 0))
 				return g.issue(takenAt, cost), nil
@@ -128,18 +141,36 @@ func (g *gate[M, P]) refuse(priority weir.Priority, delay, patience time.Duratio
 	return max(delay-patience, 1)
 }
 
-// wait queues a call, and returns once it is charged or gives up. The gate is
-// unlocked while it sleeps.
-func (g *gate[M, P]) wait(ctx context.Context, r *weir.Request, now, patience time.Duration, cost int64) (takenAt time.Duration, charged bool) {
+// spin reads the system clock until then, and returns its time. It gives up on one
+// that stands still, as in a test.
+func spin(then time.Duration) (now time.Duration) {
+	for range spinReads {
+		if now = systemClock.Now(); now >= then {
+			break
+		}
+	}
+	return now
+}
+
+// wait queues a call whose turn should come after delay, and returns once it is
+// charged or gives up. The gate is unlocked while it sleeps.
+func (g *gate[M, P]) wait(ctx context.Context, r *weir.Request, now, delay, patience time.Duration, cost int64) (takenAt time.Duration, charged bool) {
 	w, _ := g.needAnnex().spare.Get().(*waiter)
 	if w == nil {
 		w = new(waiter)
 	}
 	defer g.annex.spare.Put(w)
-	w.cost, w.place = cost, g.annex.queue.PushBack(w)
+	w.cost, w.queued = cost, true
+	g.annex.queue.Push(w, &w.place)
 	g.annex.queued += cost
 	giveUp := now + patience
-	for p := g.plan.Load(); w.place != nil; {
+	if delay <= spinFor && g.plan.Load().given.clock == nil {
+		g.mu.Unlock()
+		now = spin(now + delay)
+		g.mu.Lock()
+		g.serve(g.plan.Load(), now)
+	}
+	for p := g.plan.Load(); w.queued; {
 		if now >= giveUp || ctx.Err() != nil || cost > p.maxCost {
 			g.leave(w)
 			return 0, false

@@ -1,8 +1,11 @@
 package ratelimit
 
 import (
+	"context"
 	"slices"
 	"time"
+
+	"github.com/weir/weir"
 )
 
 // logGrains bounds a sliding window's log. Past that many entries, calls in the
@@ -20,6 +23,11 @@ type SlidingWindow struct{ gate[log, *log] }
 // NewSlidingWindow returns a SlidingWindow, or an error that names the bad field.
 func NewSlidingWindow(c SlidingWindowConfig) (*SlidingWindow, error) {
 	return start(&SlidingWindow{}, FixedWindowConfig(c), c.Clock)
+}
+
+// Acquire charges the call's cost, waiting up to MaxWait for older calls to leave the window.
+func (w *SlidingWindow) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
+	return w.acquire(ctx, &r)
 }
 
 // Config returns the settings.

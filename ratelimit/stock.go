@@ -1,6 +1,7 @@
 package ratelimit
 
 import (
+	"context"
 	"time"
 
 	"github.com/weir/weir"
@@ -38,6 +39,11 @@ func (s *Stock) Left() int {
 	p := s.lock()
 	defer s.mu.Unlock()
 	return int(max(p.size-s.meter.taken, 0))
+}
+
+// Acquire takes the call's cost from the stock, waiting up to MaxWait for a refund.
+func (s *Stock) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
+	return s.acquire(ctx, &r)
 }
 
 // Config returns the settings.

@@ -2,6 +2,7 @@ package ratelimit
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"time"
 
@@ -44,6 +45,11 @@ type TokenBucket struct{ gate[bucket, *bucket] }
 // NewTokenBucket returns a TokenBucket, or an error that names the bad field.
 func NewTokenBucket(c TokenBucketConfig) (*TokenBucket, error) {
 	return start(&TokenBucket{}, c, c.Clock)
+}
+
+// Acquire takes the call's cost in tokens, waiting up to MaxWait for them.
+func (b *TokenBucket) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
+	return b.acquire(ctx, &r)
 }
 
 // Config returns the settings as they were given.

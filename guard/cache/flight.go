@@ -24,11 +24,14 @@ const (
 	maxFlights = 100_000
 )
 
+var errExited = errors.New("cache: the load ended its goroutine")
+
 // A flight is one load of a key, for all who want it meanwhile.
 type flight[V any] struct {
 	start time.Duration
 	// background marks a refresh or warm-up: sheddable, and not to wait at the gate.
 	background bool
+	ctx        loadContext
 
 	done  chan struct{} // closed once the rest is set
 	end   time.Duration
@@ -54,38 +57,50 @@ func (c *Cache[K, V]) join(ctx context.Context, key K, background bool) *flight[
 		close(f.done)
 	default:
 		c.flights[key] = f
-		go c.fly(ctx, key, f)
+		f.ctx.values, f.ctx.deadline = context.WithoutCancel(ctx), c.clock.start.Add(now+c.config.LoadTimeout)
+		if background {
+			f.ctx.values = weir.WithPriority(f.ctx.values, weir.Sheddable)
+		}
+		go func() {
+			growStack(0)
+			c.fly(key, f)
+		}()
 	}
 	return f
 }
 
+// growStack makes a new goroutine's stack grow while it has next to nothing to copy.
+// Growing it from deep inside the gate or otter is a fifth of the cost of a miss.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [3 << 10]byte
+	return frame[i]
+}
+
 // fly lands f exactly once, even if the loader panics, exits or ignores its context.
-func (c *Cache[K, V]) fly(ctx context.Context, key K, f *flight[V]) {
-	ctx = context.WithoutCancel(ctx)
-	if f.background {
-		ctx = weir.WithPriority(ctx, weir.Sheddable)
-	}
-	ctx, cancel := context.WithTimeout(ctx, c.config.LoadTimeout)
-	defer cancel()
-	beforeTimeout := context.AfterFunc(ctx, func() {
-		c.land(key, f, Record[V]{}, fmt.Errorf("cache: no value within LoadTimeout: %w", ctx.Err()))
+func (c *Cache[K, V]) fly(key K, f *flight[V]) {
+	ctx := &f.ctx
+	timeout := time.AfterFunc(time.Until(ctx.deadline), func() {
+		<-ctx.Done()
+		c.land(key, f, Record[V]{}, fmt.Errorf("cache: no value within LoadTimeout: %w", context.DeadlineExceeded))
 	})
 
 	var record Record[V]
-	err := errors.New("cache: the load ended its goroutine")
+	err := errExited
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("cache: the load panicked: %v\n%s", p, debug.Stack())
 		}
-		if beforeTimeout() {
+		if ctx.Err() == nil && timeout.Stop() {
+			ctx.end()
 			c.land(key, f, record, err)
 		}
 	}()
-	load := func() (Record[V], error) { return c.load(ctx, key, f.background) }
 	if c.config.Shared == nil {
-		record, err = load()
+		record, err = c.load(ctx, key, f.background)
 	} else {
-		record, err = c.config.Shared.Fetch(ctx, key, load)
+		record, err = c.config.Shared.Fetch(ctx, key, func() (Record[V], error) { return c.load(ctx, key, f.background) })
 	}
 }
 
@@ -174,6 +189,6 @@ func (c *Cache[K, V]) store(key K, f *flight[V]) {
 	if !e.absent {
 		s.value, s.plainUntil = e.value, min(e.refreshAt, e.staleAt)
 	}
-	c.clock.lastWrite.Store(int64(c.clock.now()))
+	c.clock.lastWrite.Store(max(int64(f.end), c.clock.lastWrite.Load()))
 	c.entries.Set(key, s)
 }
