@@ -7,7 +7,7 @@ import (
 	"github.com/weir/weir"
 )
 
-// StreamOutcome amends the judgement of a client's stream. With no event it is no
+// StreamOutcome amends the judgement of a stream. With no event it is no
 // success, since its lifetime would be taken for latency. After one, a deadline is
 // only how long its caller chose to listen.
 func StreamOutcome(o weir.Outcome, hadEvent bool) weir.Outcome {

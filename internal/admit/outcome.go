@@ -41,6 +41,15 @@ func Interrupted(err error) weir.Outcome {
 	return weir.Failure
 }
 
+// UnlessEnded amends the default judgement of a server's stream whose context has ended.
+// A deadline is how a quiet stream is meant to end, so it says no more than a cancel.
+func UnlessEnded(ctx context.Context, o weir.Outcome) weir.Outcome {
+	if ctx.Err() != nil {
+		return weir.Ignore
+	}
+	return o
+}
+
 type timeoutError interface {
 	error
 	Timeout() bool

@@ -27,6 +27,7 @@ type tenantKey struct{}
 // may be nil.
 type Policy[C any] struct {
 	Key    func(C) string
+	Route  func(C) string
 	Amend  func(C, weir.Request) weir.Request
 	Exempt func(C) bool
 	Trust  func(C) bool
@@ -40,6 +41,9 @@ func (p *Policy[C]) trusts(c C) bool { return p.Trust != nil && p.Trust(c) }
 func (p *Policy[C]) amend(c C, r *weir.Request) {
 	if p.Key != nil {
 		r.Key = p.Key(c)
+	}
+	if p.Route != nil {
+		r.Route = cmp.Or(p.Route(c), r.Route)
 	}
 	if p.Amend != nil {
 		*r = p.Amend(c, *r)
@@ -58,18 +62,19 @@ func Believe(r *weir.Request, priority, tenant string) {
 	}
 }
 
-// Inbound completes r, which has the default key, for a call that a server has
+// Inbound completes r, which has the default key and route, for a call that a server has
 // received. If the handler needs a new context to pass on the priority and tenant,
-// it returns that, and otherwise nil.
-func (p *Policy[C]) Inbound(ctx context.Context, c C, r *weir.Request, header func(C, string) string) context.Context {
+// it returns that, and otherwise nil. It also reports whether the caller is trusted.
+func (p *Policy[C]) Inbound(ctx context.Context, c C, r *weir.Request, header func(C, string) string) (_ context.Context, trusted bool) {
 	inherited := weir.PriorityFrom(ctx)
 	r.Priority = inherited
-	if p.trusts(c) {
+	if trusted = p.trusts(c); trusted {
 		Believe(r, header(c, PriorityHeader), header(c, TenantHeader))
+		BelieveOrigin(r, c, header)
 	}
 	p.amend(c, r)
 	if r.Priority == inherited && r.Tenant == "" {
-		return nil
+		return nil, trusted
 	}
 	if r.Priority != inherited {
 		ctx = weir.WithPriority(ctx, r.Priority)
@@ -77,7 +82,7 @@ func (p *Policy[C]) Inbound(ctx context.Context, c C, r *weir.Request, header fu
 	if r.Tenant != "" {
 		ctx = context.WithValue(ctx, tenantKey{}, r.Tenant)
 	}
-	return ctx
+	return ctx, trusted
 }
 
 // Outbound completes r, which has the default key, for a call that a client is

@@ -29,6 +29,7 @@ type Recorder struct {
 	mu       sync.Mutex
 	requests []weir.Request
 	outcomes []weir.Outcome
+	events   []byte
 }
 
 // Acquire implements [weir.Gate].
@@ -36,11 +37,34 @@ func (g *Recorder) Acquire(_ context.Context, r weir.Request) (weir.Permit, erro
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.requests = append(g.requests, r)
-	return weir.PermitFunc(func(o weir.Outcome) {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.outcomes = append(g.outcomes, o)
-	}), nil
+	return weir.NewPermit(&slot{gate: g}, 0), nil
+}
+
+type slot struct {
+	gate  *Recorder
+	ended bool
+}
+
+func (s *slot) Release(_ uint64, o weir.Outcome) {
+	s.unlessEnded(func() { s.gate.outcomes, s.ended = append(s.gate.outcomes, o), true })
+}
+
+func (s *slot) Event(uint64)  { s.unlessEnded(func() { s.gate.events = append(s.gate.events, 'E') }) }
+func (s *slot) Resume(uint64) { s.unlessEnded(func() { s.gate.events = append(s.gate.events, 'R') }) }
+
+func (s *slot) unlessEnded(note func()) {
+	s.gate.mu.Lock()
+	defer s.gate.mu.Unlock()
+	if !s.ended {
+		note()
+	}
+}
+
+// Events spells what streams have reported so far: E for an event and R for a resume.
+func (g *Recorder) Events() string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return string(g.events)
 }
 
 // Requests returns the calls so far.

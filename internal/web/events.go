@@ -26,6 +26,16 @@ func EventsOf(h http.Header) Events {
 	return Events{sse: readable && strings.EqualFold(mediaType(h), "text/event-stream")}
 }
 
+// MayStartEvents reports whether server-sent events can begin with c: a field's
+// name, a comment, an empty line or a byte order mark.
+func MayStartEvents(c byte) bool {
+	switch c {
+	case 'd', 'e', 'i', 'r', ':', '\r', '\n', "\uFEFF"[0]:
+		return true
+	}
+	return false
+}
+
 // ScanString is Scan for a string.
 func (e *Events) ScanString(s string) bool {
 	return e.Scan(unsafe.Slice(unsafe.StringData(s), len(s))) // Scan only reads

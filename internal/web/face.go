@@ -3,6 +3,7 @@ package web
 import (
 	"bufio"
 	"io"
+	"iter"
 	"net"
 	"net/http"
 )
@@ -62,12 +63,23 @@ func (f *Face) Show(w Wrapper, inner http.ResponseWriter) http.ResponseWriter {
 	}
 }
 
-// Behind returns the Wrapper that w is the face of, or nil.
-func Behind(w http.ResponseWriter) Wrapper {
-	if shown, ok := w.(interface{ behind() Wrapper }); ok {
-		return shown.behind()
+// Wrappers yields the Wrappers that w leads to, through any writer that has Unwrap.
+func Wrappers(w http.ResponseWriter) iter.Seq[Wrapper] {
+	return func(yield func(Wrapper) bool) {
+		for {
+			if shown, ok := w.(interface{ behind() Wrapper }); ok {
+				w = shown.behind()
+			}
+			if wrapper, ok := w.(Wrapper); ok && !yield(wrapper) {
+				return
+			}
+			unwrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
+			if !ok {
+				return
+			}
+			w = unwrapper.Unwrap()
+		}
 	}
-	return nil
 }
 
 func (w plain) behind() Wrapper                   { return w.face.wrapper }

@@ -66,7 +66,8 @@ func Outcome(status int) weir.Outcome {
 	switch {
 	case status < http.StatusBadRequest:
 		return weir.Success
-	case status < http.StatusInternalServerError:
+	case status < http.StatusInternalServerError,
+		status == http.StatusNotImplemented, status == http.StatusHTTPVersionNotSupported: // any caller can bring these on
 		return weir.Ignore
 	case status == http.StatusServiceUnavailable, status == http.StatusGatewayTimeout:
 		return weir.Overload

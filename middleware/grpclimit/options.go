@@ -2,8 +2,8 @@
 // gRPC client, as interceptors.
 //
 // A unary call holds its permit until it ends, and is judged by its status code.
-// A stream needs a permit to open and gives it straight back, so that its life is
-// never taken for latency; [WithLiveStreams] caps the streams that are open.
+// So does a stream, whose latency is the time to its first message and the gaps
+// between the rest, and never its lifetime. A call's route is its method.
 // Calls to the standard health service are neither refused nor measured.
 package grpclimit
 
@@ -69,6 +69,13 @@ func WithKey(key func(Call) string) Option {
 	return func(s *settings) { s.Key = key }
 }
 
+// WithRoute names a call's route, in place of its method, unless it returns "".
+// Names appear in logs and metrics, so keep them few and free of anything that a
+// caller chose.
+func WithRoute(route func(Call) string) Option {
+	return func(s *settings) { s.Route = route }
+}
+
 // WithRequest amends what the gate is told, to set a priority, tenant or cost.
 // The priority and tenant pass on to the calls made with the handler's context.
 func WithRequest(amend func(Call, weir.Request) weir.Request) Option {
@@ -88,7 +95,7 @@ func WithTrust(trusted func(Call) bool) Option {
 }
 
 // WithClassifier replaces the judgement of how a call ended. Of streams, it is
-// asked only about a client's that end in an error.
+// asked only about those that end in an error.
 func WithClassifier(classify func(Result) weir.Outcome) Option {
 	return func(s *settings) { s.classify = classify }
 }

@@ -20,8 +20,10 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/admit"
 	"github.com/weir/weir/internal/gatetest"
 	"github.com/weir/weir/internal/rpctest"
+	"github.com/weir/weir/internal/tally"
 	"github.com/weir/weir/middleware/grpclimit"
 )
 
@@ -74,7 +76,7 @@ func TestServerJudgesByCode(t *testing.T) {
 		var gate gatetest.Recorder
 		assert.Equal(t, err, intercept(t.Context(), grpclimit.UnaryServerInterceptor(&gate), func(context.Context) error { return err }))
 		assert.Equal(t, []weir.Outcome{want}, gate.Outcomes(), err)
-		assert.Equal(t, []weir.Request{{Key: unaryMethod}}, gate.Requests())
+		assert.Equal(t, []weir.Request{{Key: unaryMethod, Route: unaryMethod}}, gate.Requests())
 	}
 }
 
@@ -180,7 +182,7 @@ func TestDoomedCallsLeakNoSlot(t *testing.T) {
 	assert.GreaterOrEqual(t, gate.Stats().Admitted, uint64(1000))
 }
 
-func TestIdleStreamsHoldNoSlotButHaveTheirOwnCap(t *testing.T) {
+func TestIdleStreamsHoldTheirSlotsAndHaveTheirOwnCap(t *testing.T) {
 	const streams = 200
 	var gate gatetest.Recorder
 	var open atomic.Int32
@@ -195,7 +197,7 @@ func TestIdleStreamsHoldNoSlotButHaveTheirOwnCap(t *testing.T) {
 		require.NoError(t, err)
 	}
 	gatetest.Eventually(t, func() bool { return open.Load() == streams })
-	assert.Zero(t, gate.InFlight())
+	assert.Equal(t, streams, gate.InFlight())
 	assert.Equal(t, codes.Unavailable, status.Code(client.Stream(ctx)))
 
 	cancel()
@@ -217,11 +219,12 @@ func TestServerOptions(t *testing.T) {
 	var gate gatetest.Recorder
 	require.NoError(t, intercept(t.Context(), grpclimit.UnaryServerInterceptor(&gate,
 		grpclimit.WithKey(func(c grpclimit.Call) string { return c.Message.(string) }),
+		grpclimit.WithRoute(func(grpclimit.Call) string { return "carts" }),
 		grpclimit.WithClassifier(func(r grpclimit.Result) weir.Outcome {
 			assert.Equal(t, weir.Success, r.Outcome)
 			return weir.Failure
 		})), succeed))
-	assert.Equal(t, []weir.Request{{Key: "message"}}, gate.Requests())
+	assert.Equal(t, []weir.Request{{Key: "message", Route: "carts"}}, gate.Requests())
 	gate.Await(t, weir.Failure)
 
 	exempt := grpclimit.WithExempt(func(c grpclimit.Call) bool { return c.Method == unaryMethod })
@@ -231,10 +234,10 @@ func TestServerOptions(t *testing.T) {
 	assert.Equal(t, codes.Aborted, status.Code(client.Stream(t.Context())))
 }
 
-func TestServerDoesNotAllocate(t *testing.T) {
+func TestServerAllocatesOnlyForTheCallsThatItMayMake(t *testing.T) {
 	i, info := grpclimit.UnaryServerInterceptor(fixed(t, 1)), &grpc.UnaryServerInfo{FullMethod: unaryMethod}
 	handler := func(_ context.Context, req any) (any, error) { return req, nil }
-	assert.Zero(t, testing.AllocsPerRun(1000, func() { _, _ = i(t.Context(), info, info, handler) }))
+	assert.InDelta(t, tally.OneIf(admit.HasClients()), testing.AllocsPerRun(1000, func() { _, _ = i(t.Context(), info, info, handler) }), 0)
 }
 
 type noTrailers struct{ grpc.ServerTransportStream }

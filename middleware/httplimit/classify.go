@@ -16,7 +16,8 @@ type Result struct {
 	// For a gRPC error, which comes with 200, it is the status that stands for it.
 	Status int
 	// Err is what cut the call short, if anything did: the context's error, the
-	// transport's, or [http.ErrAbortHandler] for any panic.
+	// transport's, [os.ErrDeadlineExceeded] for a server's WriteTimeout, or
+	// [http.ErrAbortHandler] for any panic.
 	Err error
 	// Outcome is the default judgement.
 	Outcome weir.Outcome
@@ -25,14 +26,25 @@ type Result struct {
 // judge gives the outcome of a call. pushback is set for an error status that asks
 // a client to slow down.
 func (s *settings) judge(r *http.Request, status int, pushback bool, err error) weir.Outcome {
-	o := web.Outcome(status)
-	if err != nil {
-		o = admit.Interrupted(err)
-	} else if pushback {
+	o := outcomeOf(status, err)
+	if err == nil && pushback {
 		o = weir.Overload
 	}
-	if s.classify != nil {
-		return s.classify(Result{r, status, err, o})
+	return s.amend(Result{r, status, err, o})
+}
+
+// outcomeOf is the default judgement of a call that met no pushback.
+func outcomeOf(status int, err error) weir.Outcome {
+	if err != nil {
+		return admit.Interrupted(err)
 	}
-	return o
+	return web.Outcome(status)
+}
+
+// amend gives the user's classifier its say.
+func (s *settings) amend(r Result) weir.Outcome {
+	if s.classify != nil {
+		return s.classify(r)
+	}
+	return r.Outcome
 }

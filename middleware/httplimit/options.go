@@ -50,6 +50,13 @@ func WithKey(key func(*http.Request) string) Option {
 	return func(s *settings) { s.Key = key }
 }
 
+// WithRoute names a request's route, in place of its pattern or folded path, unless
+// it returns "". Names appear in logs and metrics, so keep them few and free of
+// anything that a caller chose.
+func WithRoute(route func(*http.Request) string) Option {
+	return func(s *settings) { s.Route = route }
+}
+
 // WithRequest amends what the gate is told, to set a priority, tenant or cost.
 // The priority and tenant pass on to the calls made with the handler's context.
 func WithRequest(amend func(*http.Request, weir.Request) weir.Request) Option {
@@ -69,8 +76,8 @@ func WithTrust(trusted func(*http.Request) bool) Option {
 	return func(s *settings) { s.Trust = trusted }
 }
 
-// WithClassifier replaces the judgement of how a call ended. It is not asked
-// about streams.
+// WithClassifier replaces the judgement of how a call ended. A stream that had no
+// event is never a [weir.Success], whatever it returns.
 func WithClassifier(classify func(Result) weir.Outcome) Option {
 	return func(s *settings) { s.classify = classify }
 }
@@ -81,10 +88,9 @@ func WithRefusal(refuse func(http.ResponseWriter, *http.Request, error)) Option 
 	return func(s *settings) { s.refuse = refuse }
 }
 
-// WithStreamAfter sets how long a call may stream before it gives up its slot.
-// That is the time since a server first flushed or a client got the headers of a
-// body of unknown length, or the time spent waiting for the caller. The default,
-// for zero or less, is 250 ms on a server and 2 s on a client.
+// WithStreamAfter sets how long a call that is not a stream of events may wait for
+// a slow caller before it gives up its slot. The default, for zero or less, is
+// 250 ms on a server and 2 s on a client.
 func WithStreamAfter(d time.Duration) Option {
 	return func(s *settings) { s.streamAfter = max(d, 0) }
 }

@@ -17,24 +17,21 @@ const (
 )
 
 // A pace times a call's waits for its caller to send or take bytes. It gives the
-// slot back once they add up to patience, or a flushed response has gone on for
-// that long. Waits may overlap.
+// slot back once they add up to patience. Waits may overlap.
 type pace struct {
 	*pacing
 	call  interface{ Done(weir.Outcome) }
 	start time.Duration // of the call
 
-	mu        sync.Mutex
-	alarm     *alarm        // nil until it first waits or flushes
-	since     time.Duration // when the waits under way began
-	waited    time.Duration // before since
-	flushedAt time.Duration
-	waits     int32 // under way
-	flushed   bool
-	stopped   bool
+	mu      sync.Mutex
+	alarm   *alarm        // nil until it first waits
+	since   time.Duration // when the waits under way began
+	waited  time.Duration // before since
+	waits   int32         // under way
+	stopped bool
 }
 
-// wait notes the start of a wait, and resume its end.
+// wait notes the start of a wait, which resume ends.
 func (p *pace) wait() *pace {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -45,25 +42,21 @@ func (p *pace) wait() *pace {
 	return p
 }
 
-func (p *pace) resume() {
+// resume reports whether the timing is still running, and whether this wait alone
+// has set the call's pace.
+func (p *pace) resume() (running, slow bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.waits--; p.waits == 0 && !p.stopped {
-		p.waited += p.now() - p.since
+		now := p.now()
+		p.waited += now - p.since
+		slow = p.dominates(now-p.since, now)
 	}
+	return !p.stopped, slow
 }
 
-// flush notes that the response is on its way with no end in sight, and reports
-// whether that is news.
-func (p *pace) flush() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.stopped || p.flushed {
-		return false
-	}
-	p.flushed, p.flushedAt = true, p.now()
-	p.arm(p.flushedAt)
-	return true
+func (p *pace) dominates(waited, now time.Duration) bool {
+	return waited > max(callerNoise, (now-p.start)/callerShare)
 }
 
 // arm makes sure of a check no later than patience could run out.
@@ -79,7 +72,7 @@ func (p *pace) check() {
 	p.mu.Lock()
 	now := p.now()
 	overdue := p.patienceLeft(now) <= 0
-	if !overdue && !p.stopped && (p.waits > 0 || p.flushed) {
+	if !overdue && !p.stopped && p.waits > 0 {
 		p.arm(now)
 	}
 	p.mu.Unlock()
@@ -89,9 +82,6 @@ func (p *pace) check() {
 }
 
 func (p *pace) patienceLeft(now time.Duration) time.Duration {
-	if p.flushed {
-		return p.patience - max(p.waitedBy(now), now-p.flushedAt)
-	}
 	return p.patience - p.waitedBy(now)
 }
 
@@ -102,7 +92,7 @@ func (p *pace) waitedBy(now time.Duration) time.Duration {
 	return p.waited
 }
 
-// giveUp frees the slot of a call that has turned out to be a stream.
+// giveUp frees the slot of a call that is upgraded, or goes at its caller's pace.
 func (p *pace) giveUp() {
 	if running, _ := p.stop(); running {
 		p.call.Done(weir.Ignore)
@@ -126,7 +116,7 @@ func (p *pace) stop() (running, slow bool) {
 		return true, false
 	}
 	now := p.now()
-	return true, p.waitedBy(now) > max(callerNoise, (now-p.start)/callerShare)
+	return true, p.dominates(p.waitedBy(now), now)
 }
 
 // excuse keeps from the gate what a slow caller may have caused: the duration of

@@ -2,7 +2,10 @@ package httplimit
 
 import (
 	"net/http"
+	"net/url"
 	"strings"
+
+	"github.com/weir/weir/internal/admit"
 )
 
 // gRPC answers 200 whatever happens, and gives its code in this header or
@@ -35,10 +38,19 @@ func rpcStatus(h http.Header) int {
 	case "4": // DEADLINE_EXCEEDED
 		return http.StatusGatewayTimeout
 	case "8": // RESOURCE_EXHAUSTED
+		if isOversized(h) {
+			return http.StatusRequestEntityTooLarge
+		}
 		return http.StatusTooManyRequests
 	case "14": // UNAVAILABLE
 		return http.StatusServiceUnavailable
 	default:
 		return http.StatusBadRequest
 	}
+}
+
+// isOversized reads a gRPC error's message, which is percent-encoded.
+func isOversized(h http.Header) bool {
+	message, _ := url.PathUnescape(h.Get("Grpc-Message") + h.Get(http.TrailerPrefix+"Grpc-Message"))
+	return admit.Oversized(message)
 }

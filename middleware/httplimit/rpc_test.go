@@ -16,15 +16,21 @@ import (
 )
 
 func TestAGRPCCallIsJudgedByItsCode(t *testing.T) {
+	begin := func(w http.ResponseWriter, code string) {
+		if code == "0" {
+			_, _ = w.Write(make([]byte, 5)) // an empty message
+		}
+		w.(http.Flusher).Flush()
+	}
 	for name, answer := range map[string]func(w http.ResponseWriter, code string){
 		"header, as in gRPC-Web": func(w http.ResponseWriter, code string) { w.Header().Set("Grpc-Status", code) },
 		"trailer, as in connect-go": func(w http.ResponseWriter, code string) {
-			w.(http.Flusher).Flush()
+			begin(w, code)
 			w.Header().Set(http.TrailerPrefix+"Grpc-Status", code)
 		},
 		"declared trailer, as in grpc-go": func(w http.ResponseWriter, code string) {
 			w.Header().Set("Trailer", "Grpc-Status")
-			w.(http.Flusher).Flush()
+			begin(w, code)
 			w.Header().Set("Grpc-Status", code)
 		},
 	} {

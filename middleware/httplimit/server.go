@@ -7,34 +7,40 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/admit"
+	"github.com/weir/weir/internal/route"
 	"github.com/weir/weir/internal/runq"
 	"github.com/weir/weir/internal/web"
 )
 
-// serverStreamAfter is longer than a flushed page takes to finish or a working
-// client to send its body, and too short for idle ones to fill a limit.
+// serverStreamAfter is longer than a working client takes to send its body, and
+// too short for stalled ones to fill a limit.
 const serverStreamAfter = 250 * time.Millisecond
 
 // Middleware returns a wrapper that serves only the requests that gate admits,
 // and answers the rest with [Refuse]. All handlers that it wraps share the gate.
 //
-// A request holds its slot until the handler returns or panics, even if the
-// caller has gone. Statuses 503 and 504 and an expired deadline count as
-// [weir.Overload], other 5xx and panics as [weir.Failure], and 4xx and a
-// caller's cancel as [weir.Ignore].
+// A request's route is its ServeMux pattern, whether the wrapper is around the mux
+// or around one handler. With other routers it is the method and the path, without
+// identifiers or anything else that may be a name or a secret.
 //
-// An upgraded connection or an event stream gives its slot back as it starts,
-// and so, after [WithStreamAfter], does a response that goes on after a flush or
-// a call that keeps waiting for its client. None of them is a latency sample.
+// A request holds its slot until the handler returns or panics, even if the
+// caller has gone. Statuses 503 and 504, an expired deadline and outliving the
+// server's WriteTimeout count as [weir.Overload], other 5xx and panics as
+// [weir.Failure], and 4xx and a caller's cancel as [weir.Ignore].
+//
+// A response that is flushed is a stream. It holds its slot too, and the gate is
+// told of its events. An upgraded connection gives its slot back as it starts, and
+// so, after [WithStreamAfter], does any other call that keeps waiting for its client.
 func Middleware(gate weir.Gate, opts ...Option) func(http.Handler) http.Handler {
 	s := newSettings(gate, opts)
 	if s.refuse == nil {
 		s.refuse = Refuse
 	}
-	queue := runq.New()
+	queue, namer := runq.New(), new(route.Namer)
 	pacing := newPacing(queue.Epoch, cmp.Or(s.streamAfter, serverStreamAfter))
 	return func(next http.Handler) http.Handler {
-		return &server{settings: s, gate: gate, next: next, queue: queue, pacing: pacing}
+		return &server{settings: s, gate: gate, next: next, routes: route.NewServer(next, namer), queue: queue, pacing: pacing}
 	}
 }
 
@@ -42,6 +48,7 @@ type server struct {
 	settings
 	gate   weir.Gate
 	next   http.Handler
+	routes *route.Server
 	queue  *runq.Watch
 	pacing *pacing
 }
@@ -51,54 +58,93 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.next.ServeHTTP(w, r)
 		return
 	}
-	ctx := r.Context()
-	request := weir.Request{Key: r.Pattern, CPU: s.queue.CPU()}
-	handlerCtx := s.Inbound(ctx, r, &request, headerOf)
-	permit, err := s.gate.Acquire(ctx, request)
+	ctx, match := r.Context(), s.routes.Match(r)
+	request := weir.Request{Key: r.Pattern, Route: match.Name, CPU: s.queue.CPU()}
+	handlerCtx, trusted := s.Inbound(ctx, r, &request, headerOf)
+	deadline := s.writeDeadline(ctx)
+
+	var copied *copiedCall
+	waiting := ctx
+	if canReadAhead(r) {
+		copied = new(copiedCall)
+		waiting = copied.body.whileWaiting(r)
+	}
+	permit, err := s.gate.Acquire(waiting, request)
 	if err != nil {
-		if outer, ok := web.Behind(w).(*writer); ok {
-			outer.permit.Done(weir.Unused) // or the 503 would cut the limit of a Middleware further out
+		if copied != nil {
+			copied.body.catchUp()
 		}
-		s.queue.Refused()
-		s.refuse(w, r, err)
+		if r.Pattern != match.Pattern {
+			r.Pattern = match.Pattern // as the mux would have, for the logs and traces further out
+		}
+		s.turnAway(w, r, err)
 		return
 	}
 
 	turn := s.queue.Begin()
-	var c *writer
-	if handlerCtx == nil && !hasBody(r) {
-		c = &writer{ResponseWriter: w, permit: permit, server: s, admitted: turn.Arrived}
-	} else {
-		copied := &copiedCall{writer: writer{ResponseWriter: w, permit: permit, server: s, admitted: turn.Arrived}}
-		defer web.CopyBack(r, &copied.request)
-		c, r = &copied.writer, copied.copy(handlerCtx, r)
+	recorded := admit.HasClients()
+	if copied == nil && (handlerCtx != nil || recorded || hasBody(r)) {
+		copied = new(copiedCall)
 	}
+	var c *writer
+	if copied == nil {
+		c = new(writer)
+	} else {
+		c = &copied.writer
+	}
+	c.ResponseWriter, c.permit, c.server, c.admitted = w, permit, s, turn.Arrived
+	if match.Provisional {
+		c.unnamed = r
+	}
+	if recorded {
+		c.record, c.trusted = &copied.record, trusted
+		handlerCtx = c.record.Begin(cmp.Or(handlerCtx, ctx), request.Origin)
+	}
+	if copied != nil {
+		defer web.CopyBack(r, &copied.request)
+		r = copied.copy(handlerCtx, r)
+	}
+
 	cut := http.ErrAbortHandler
-	defer func() {
-		if err := ctx.Err(); err != nil {
-			cut = err
-		}
-		c.finish(r, cut)
-	}()
+	defer func() { c.finish(ctx, r, cut) }()
 	s.next.ServeHTTP(c.face.Show(c, w), r)
-	s.queue.End(turn)
-	cut = nil
+	if !c.streaming() {
+		s.queue.End(turn)
+	}
+	s.routes.Check(r, match.Pattern)
+	cut = c.missed(deadline)
+}
+
+// turnAway refuses a request. Any Middleware further out has then admitted a call
+// that never ran, and must not take the 503 for overload.
+func (s *server) turnAway(w http.ResponseWriter, r *http.Request, err error) {
+	for wrapper := range web.Wrappers(w) {
+		if outer, ok := wrapper.(*writer); ok {
+			outer.permit.Done(weir.Unused)
+		}
+	}
+	s.queue.Refused()
+	s.refuse(w, r, err)
+}
+
+// writeDeadline returns when the WriteTimeout of a request that has just arrived
+// will run out, or zero if there is none.
+func (s *server) writeDeadline(ctx context.Context) time.Duration {
+	if server, ok := ctx.Value(http.ServerContextKey).(*http.Server); ok && server.WriteTimeout > 0 {
+		return s.pacing.now() + server.WriteTimeout
+	}
+	return 0
 }
 
 func headerOf(r *http.Request, name string) string { return r.Header.Get(name) }
-
-// hasBody knows that HTTP/2 has its own type for an empty body.
-func hasBody(r *http.Request) bool {
-	return r.Body != nil && r.Body != http.NoBody && (r.ContentLength != 0 || r.ProtoMajor < 2)
-}
 
 // A copiedCall gives the handler its own request, with another context or body.
 // The server's must stay as it is: net/http goes by the type of its body.
 type copiedCall struct {
 	writer
-	request  http.Request
-	body     upload
-	bodyPace pace
+	request http.Request
+	record  admit.Record
+	body    requestBody
 }
 
 // copy keeps r's context if ctx is nil.
@@ -108,9 +154,8 @@ func (c *copiedCall) copy(ctx context.Context, r *http.Request) *http.Request {
 	}
 	c.request = *r
 	if hasBody(r) {
-		c.pace.Store(c.begin(&c.bodyPace))
-		c.body = upload{r.Body, &c.bodyPace}
-		c.request.Body = &c.body
+		c.pace.Store(c.begin(&c.body.pace))
+		c.request.Body = c.body.open(r, &c.permit)
 	}
 	return &c.request
 }

@@ -46,7 +46,7 @@ func get(ctx context.Context, h http.Handler, path string) *httptest.ResponseRec
 func TestServerJudgesByStatus(t *testing.T) {
 	for status, want := range map[int]weir.Outcome{
 		200: weir.Success, 204: weir.Success, 304: weir.Success,
-		400: weir.Ignore, 404: weir.Ignore, 429: weir.Ignore,
+		400: weir.Ignore, 404: weir.Ignore, 429: weir.Ignore, 501: weir.Ignore,
 		500: weir.Failure, 502: weir.Failure,
 		503: weir.Overload, 504: weir.Overload,
 	} {
@@ -157,11 +157,16 @@ func TestBrokenGateIsAnErrorThatTellsNothing(t *testing.T) {
 	assert.NotContains(t, w.Body.String(), "secret")
 }
 
-func TestInnerRefusalIsNoOverloadOfTheOuterGate(t *testing.T) {
-	var outer gatetest.Recorder
+func TestInnerRefusalIsNoOverloadOfTheOuterGates(t *testing.T) {
+	var outer, middle gatetest.Recorder
+	logged := func(next http.Handler) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(onlyUnwraps{w}, r) }
+	}
 	inner := guarded(gatetest.Refusing{Err: weir.Reject(weir.AtLimit, 0)}, answering(200))
-	assert.Equal(t, http.StatusServiceUnavailable, get(t.Context(), guarded(&outer, inner.ServeHTTP), "/").Code)
+	h := guarded(&outer, logged(guarded(&middle, logged(inner))))
+	assert.Equal(t, http.StatusServiceUnavailable, get(t.Context(), h, "/").Code)
 	outer.Await(t, weir.Unused)
+	middle.Await(t, weir.Unused)
 }
 
 func TestServerOptions(t *testing.T) {
@@ -182,7 +187,7 @@ func TestServerOptions(t *testing.T) {
 	for _, path := range []string{"/items/7", "/healthz", "/missing"} {
 		get(t.Context(), mux, path)
 	}
-	assert.Equal(t, []weir.Request{{Key: "GET /items/{id}"}, {Key: "GET", Cost: 3}}, gate.Requests())
+	assert.Equal(t, []weir.Request{{Key: "GET /items/{id}", Route: "GET /items/{id}"}, {Key: "GET", Route: "/", Cost: 3}}, gate.Requests())
 	gate.Await(t, weir.Success, weir.Failure)
 
 	teapot := httplimit.WithRefusal(func(w http.ResponseWriter, _ *http.Request, err error) {

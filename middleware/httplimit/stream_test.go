@@ -57,18 +57,24 @@ func eventStream(w http.ResponseWriter, r *http.Request) {
 	<-r.Context().Done()
 }
 
-func TestEventStreamThroughAProxyHoldsNoSlot(t *testing.T) {
+func TestEventStreamThroughAProxyHoldsItsSlots(t *testing.T) {
 	for _, http2 := range []bool{false, true} {
 		var front, client, back gatetest.Recorder
-		backend := serve(t, guarded(&back, eventStream, patient), http2)
-		proxy := serve(t, guarded(&front, proxyTo(t, backend, &client).ServeHTTP, patient), http2)
+		backend := serve(t, guarded(&back, eventStream), http2)
+		proxy := serve(t, guarded(&front, proxyTo(t, backend, &client).ServeHTTP), http2)
 		resp, err := proxy.Client().Get(proxy.URL)
 		require.NoError(t, err)
+		defer resp.Body.Close()
 		line, err := bufio.NewReader(resp.Body).ReadString('\n')
 		require.NoError(t, err)
 		assert.Equal(t, "data: hello\n", line)
+		gates := []*gatetest.Recorder{&front, &client, &back}
+		for _, gate := range gates {
+			assert.Equal(t, 1, gate.InFlight())
+			assert.Equal(t, 1, strings.Count(gate.Events(), "E"))
+		}
 		resp.Body.Close()
-		for _, gate := range []*gatetest.Recorder{&front, &client, &back} {
+		for _, gate := range gates {
 			gate.Await(t, weir.Ignore)
 		}
 	}
@@ -130,26 +136,9 @@ func TestChunkedResponseThroughAProxyKeepsItsSlot(t *testing.T) {
 	gatetest.Eventually(t, func() bool { return front.InFlight()+client.InFlight() == 0 })
 }
 
-func TestFlushedResponseIsASampleUnlessItGoesOn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var gate gatetest.Recorder
-		for after, held := range map[time.Duration]int{240 * time.Millisecond: 1, 260 * time.Millisecond: 0} {
-			get(t.Context(), guarded(&gate, func(w http.ResponseWriter, _ *http.Request) {
-				time.Sleep(time.Second)
-				for range 4 {
-					assert.NoError(t, http.NewResponseController(w).Flush())
-					time.Sleep(after / 4)
-				}
-				assert.Equal(t, held, gate.InFlight())
-			}), "/")
-		}
-		assert.ElementsMatch(t, []weir.Outcome{weir.Success, weir.Ignore}, gate.Outcomes())
-	})
-}
-
 func TestIdleStreamsLeaveOrdinaryCallsAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		limiter := newLimiter(t, adaptive.Config{MaxLimit: 40})
+		limiter := newLimiter(t, adaptive.Config{})
 		h := guarded(limiter, func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/events" {
 				w.Header().Set("Content-Type", "text/event-stream")

@@ -238,7 +238,7 @@ func TestProxyDoesNotPassOnAnUntrustedClaim(t *testing.T) {
 	r.Header.Set(httplimit.PriorityHeader, "utmost")
 	r.Header.Set(httplimit.TenantHeader, strings.Repeat("x", 2000))
 	backend.ServeHTTP(httptest.NewRecorder(), r)
-	assert.Equal(t, []weir.Request{{}, {}}, back.Requests())
+	assert.Equal(t, []weir.Request{{Route: "GET /"}, {Route: "GET /"}}, back.Requests())
 }
 
 func TestOneHostsPushbackDoesNotCutAnother(t *testing.T) {

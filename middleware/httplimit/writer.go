@@ -3,14 +3,17 @@ package httplimit
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"io"
 	"io/fs"
 	"net"
 	"net/http"
+	"os"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/admit"
 	"github.com/weir/weir/internal/web"
 )
 
@@ -27,24 +30,65 @@ type writer struct {
 	server   *server
 	admitted time.Duration        // on the clock of the server's queue
 	pace     atomic.Pointer[pace] // nil until the call might wait for its client
-	status   int32
-	written  int32 // counted up to just over bufferedBytes
+	record   *admit.Record        // of the calls made for the request, or nil
+	unnamed  *http.Request        // set while the request's route waits for its status
+	stream   stream
+	status   int16
+	written  int16 // since the last flush, counted up to just over bufferedBytes
+	trusted  bool  // the caller may be told of overload further down
 }
 
-// finish ends the call, which err cut short unless it is nil.
-func (w *writer) finish(r *http.Request, err error) {
+// finish ends the call, which cut or the end of ctx may have cut short.
+func (w *writer) finish(ctx context.Context, r *http.Request, cut error) {
+	outcome := weir.Ignore
+	defer func() { w.permit.Done(outcome) }() // deferred, in case a classifier panics
+	defer w.record.End()
+
+	status := cmp.Or(int(w.status), http.StatusOK)
+	w.learn(status)
+	if isRPC(r) {
+		status = cmp.Or(rpcStatus(w.Header()), status)
+	}
+	w.passOnOverload(r, status)
+	if err := ctx.Err(); err != nil && cut != os.ErrDeadlineExceeded { //nolint:errorlint // from missed
+		cut = err
+	}
+	if w.streaming() {
+		outcome = w.endStream(ctx, r, status, cut)
+		return
+	}
 	running, slow := true, false
 	if p := w.pace.Load(); p != nil {
 		running, slow = p.stop()
 	}
-	outcome := weir.Ignore
-	defer func() { w.permit.Done(outcome) }() // deferred, in case a classifier panics
 	if running {
-		status := cmp.Or(int(w.status), http.StatusOK)
-		if isRPC(r) {
-			status = cmp.Or(rpcStatus(w.Header()), status)
-		}
-		outcome = excuse(w.server.judge(r, status, false, err), err, slow)
+		outcome = excuse(w.server.amend(Result{r, status, cut, w.record.Outcome(outcomeOf(status, cut))}), cut, slow)
+	}
+}
+
+// missed returns an error if the response has come too late for the server's
+// write deadline. Nothing says whether that was moved, so a flush has to find out.
+func (w *writer) missed(deadline time.Duration) error {
+	if deadline == 0 || w.streaming() || w.status == http.StatusSwitchingProtocols || w.server.pacing.now() < deadline {
+		return nil
+	}
+	if http.NewResponseController(w.ResponseWriter).Flush() == nil {
+		return nil
+	}
+	return os.ErrDeadlineExceeded
+}
+
+func (w *writer) learn(status int) {
+	if r := w.unnamed; r != nil {
+		w.unnamed = nil
+		w.server.routes.Learn(r.Method, r.URL.Path, status)
+	}
+}
+
+// passOnOverload marks a gRPC error, whose status comes in a trailer.
+func (w *writer) passOnOverload(r *http.Request, status int) {
+	if status >= http.StatusBadRequest && w.trusted && w.record.Overloaded() && isRPC(r) {
+		w.Header().Set(http.TrailerPrefix+admit.OverloadHeader, "1")
 	}
 }
 
@@ -56,17 +100,35 @@ func (w *writer) paced() *pace {
 }
 
 func (w *writer) begin(p *pace) *pace {
-	p.pacing, p.call, p.start = w.server.pacing, &w.permit, w.admitted
+	p.pacing, p.call, p.start = w.server.pacing, (*earlyEnd)(w), w.admitted
 	return p
+}
+
+// An earlyEnd ends the call of a writer whose handler runs on.
+type earlyEnd writer
+
+func (w *earlyEnd) Done(o weir.Outcome) {
+	w.record.End()
+	w.permit.Done(o)
+}
+
+func (w *writer) upgrade() {
+	w.status = http.StatusSwitchingProtocols
+	w.learn(http.StatusSwitchingProtocols)
+	w.paced().stop()
+	(*earlyEnd)(w).Done(weir.Ignore)
 }
 
 func (w *writer) WriteHeader(status int) {
 	switch {
 	case w.status != 0:
 	case status == http.StatusSwitchingProtocols:
-		w.paced().giveUp()
+		w.upgrade()
 	case status >= http.StatusOK:
-		w.status = int32(status)
+		w.status = int16(status)
+		if status >= http.StatusBadRequest && w.trusted && w.record.Overloaded() {
+			w.Header().Set(admit.OverloadHeader, "1")
+		}
 	}
 	w.ResponseWriter.WriteHeader(status)
 }
@@ -74,38 +136,46 @@ func (w *writer) WriteHeader(status int) {
 // mayWait counts n more bytes, and reports whether writing them may block.
 func (w *writer) mayWait(n int) bool {
 	w.status = cmp.Or(w.status, http.StatusOK)
-	w.written = int32(min(int(w.written)+n, bufferedBytes+1))
+	w.written = int16(min(int(w.written)+n, bufferedBytes+1))
 	return w.written > bufferedBytes
 }
 
 func (w *writer) Write(p []byte) (int, error) {
+	if len(p) > 0 && w.scanner(p[0]).Scan(p) {
+		w.stream.pending = true
+	}
 	if w.mayWait(len(p)) {
-		defer w.paced().wait().resume()
+		defer w.afterSend(w.beforeSend())
 	}
 	return w.ResponseWriter.Write(p)
 }
 
 func (w *writer) WriteString(s string) (int, error) {
+	if s != "" && w.scanner(s[0]).ScanString(s) {
+		w.stream.pending = true
+	}
 	if w.mayWait(len(s)) {
-		defer w.paced().wait().resume()
+		defer w.afterSend(w.beforeSend())
 	}
 	return io.WriteString(w.ResponseWriter, s)
 }
 
 func (w *writer) FlushError() error {
 	w.status = cmp.Or(w.status, http.StatusOK)
-	p := w.paced()
-	if p.flush() && web.IsStream(w.Header()) {
-		p.giveUp()
+	if !w.streaming() && w.status/100 == 2 {
+		w.beginStream()
 	}
-	defer p.wait().resume()
-	return http.NewResponseController(w.ResponseWriter).Flush()
+	p := w.beforeSend()
+	err := http.NewResponseController(w.ResponseWriter).Flush()
+	w.afterSend(p)
+	w.written, w.stream.sending = 0, false
+	return err
 }
 
 func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, rw, err := http.NewResponseController(w.ResponseWriter).Hijack()
 	if err == nil {
-		w.paced().giveUp()
+		w.upgrade()
 	}
 	return conn, rw, err
 }
@@ -117,7 +187,8 @@ func (w *writer) ReadFrom(src io.Reader) (int64, error) {
 		return io.Copy(struct{ io.Writer }{w}, src)
 	}
 	w.mayWait(bufferedBytes + 1)
-	defer w.paced().wait().resume()
+	w.stream.pending = true
+	defer w.afterSend(w.beforeSend())
 	return io.Copy(w.ResponseWriter, src)
 }
 

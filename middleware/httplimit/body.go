@@ -1,0 +1,128 @@
+package httplimit
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"sync"
+
+	"github.com/weir/weir"
+)
+
+// maxReadAhead bounds the body that is read while its request waits in a queue.
+const maxReadAhead = 64 << 10
+
+// hasBody knows that HTTP/2 has its own type for an empty body.
+func hasBody(r *http.Request) bool {
+	return r.Body != nil && r.Body != http.NoBody && (r.ContentLength != 0 || r.ProtoMajor < 2)
+}
+
+// canReadAhead reports whether r has a small body that hides a hang-up. Over
+// HTTP/1, net/http watches the connection only once the body has been read.
+func canReadAhead(r *http.Request) bool {
+	return r.ProtoMajor == 1 && r.ContentLength > 0 && r.ContentLength <= maxReadAhead && hasBody(r)
+}
+
+// A requestBody is the body as a server's handler sees it, whose reads wait for the caller.
+type requestBody struct {
+	io.ReadCloser
+	pace    pace
+	permit  *weir.Permit
+	left    int64 // by its declared length, and negative without one
+	waiting waitingContext
+}
+
+// whileWaiting returns r's context for the gate. If the gate makes r wait, its body
+// is read meanwhile, so that the context ends if the caller hangs up.
+func (b *requestBody) whileWaiting(r *http.Request) context.Context {
+	b.waiting.Context, b.waiting.request = r.Context(), r
+	return &b.waiting
+}
+
+// catchUp waits for any reading ahead to end.
+func (b *requestBody) catchUp() {
+	if ahead := b.waiting.end(); ahead != nil {
+		<-ahead.done
+	}
+}
+
+func (b *requestBody) open(r *http.Request, permit *weir.Permit) io.ReadCloser {
+	b.ReadCloser, b.permit, b.left = r.Body, permit, r.ContentLength
+	if b.left == 0 {
+		b.left = -1
+	}
+	if ahead := b.waiting.end(); ahead != nil {
+		defer b.pace.wait().resume()
+		<-ahead.done
+		b.ReadCloser, b.left = ahead, 0
+	}
+	return b
+}
+
+func (b *requestBody) Read(p []byte) (int, error) {
+	if b.left == 0 { // all has arrived
+		return b.ReadCloser.Read(p)
+	}
+	b.pace.wait()
+	n, err := b.ReadCloser.Read(p)
+	// A stream's next event is not late by the time that it waited for its caller.
+	if running, slow := b.pace.resume(); slow || !running && b.left < 0 {
+		b.permit.Resume()
+	}
+	b.left -= int64(n)
+	return n, err
+}
+
+// A waitingContext starts to read its request's body when a gate asks for Done,
+// which one does only in order to wait.
+type waitingContext struct {
+	context.Context
+	request *http.Request
+	once    sync.Once
+	ahead   *readAhead
+}
+
+func (c *waitingContext) Done() <-chan struct{} {
+	c.once.Do(func() {
+		if c.request.Header["Expect"] == nil { // reading would ask for a body that may be refused
+			c.ahead = &readAhead{Closer: c.request.Body, done: make(chan struct{})}
+			go c.ahead.fill(c.request.Body)
+		}
+	})
+	return c.Context.Done()
+}
+
+// end keeps reading from starting, and returns any that has.
+func (c *waitingContext) end() *readAhead {
+	if c.request != nil {
+		c.once.Do(func() {})
+	}
+	return c.ahead
+}
+
+// A readAhead gives what a body gave, including its error, once done is closed.
+type readAhead struct {
+	io.Closer
+	done  chan struct{}
+	bytes bytes.Buffer
+	rest  io.Reader
+	err   error
+}
+
+// fill is bounded, since a layer further out may be decompressing the body.
+func (a *readAhead) fill(body io.Reader) {
+	defer close(a.done)
+	a.rest = body
+	_, a.err = a.bytes.ReadFrom(io.LimitReader(body, maxReadAhead+1))
+}
+
+func (a *readAhead) Read(p []byte) (int, error) {
+	switch {
+	case a.bytes.Len() > 0:
+		return a.bytes.Read(p)
+	case a.err != nil:
+		return 0, a.err
+	}
+	return a.rest.Read(p)
+}
