@@ -2,8 +2,9 @@ package scenario
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
+
+	"github.com/weir/weir/internal/display"
 )
 
 // maxLabel bounds a name, which is copied into every request and row that bears it.
@@ -20,10 +21,4 @@ func (l *label) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func oneLine(text string) string {
-	text = strings.Join(strings.Fields(text), " ")
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strings.Trim(strconv.Quote(text), `"`)
-	}
-	return text
-}
+func oneLine(text string) string { return display.Text(strings.Join(strings.Fields(text), " ")) }

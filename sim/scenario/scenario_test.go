@@ -3,6 +3,7 @@ package scenario_test
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -201,4 +202,14 @@ func FuzzParse(f *testing.F) {
 			require.NoError(t, file.Validate())
 		}
 	})
+}
+
+func TestTheManualsFilesAreValid(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/simulator.md")
+	require.NoError(t, err)
+	files := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(manual), -1)
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		parse(t, file[1])
+	}
 }
