@@ -167,7 +167,7 @@ func (c *recordingFlags) doubts(calls *trace.Reader, unlimited sim.Summary) []st
 	case total > float64(c.Workers):
 		text = fmt.Sprintf("on average the recording has %s calls at work at once", display.Count(total))
 	case c.Speed <= 1 && c.Timeout == 0 && timeouts >= strayTimeouts:
-		text = fmt.Sprintf("with no limiter, %s of the calls time out at no more than their recorded rate", display.Percent(timeouts))
+		text = fmt.Sprintf("with no limiter, %s of the calls time out, though they arrive no faster than they were recorded", display.Percent(timeouts))
 	default:
 		return nil
 	}

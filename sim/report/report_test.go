@@ -260,3 +260,12 @@ func TestNamesNeverActOnATerminal(t *testing.T) {
 	assert.NotRegexp(t, "[\x1b\u009b\u202e]|\nb", written(t, r.WriteText, r.WriteJSON, r.WriteCSV))
 	assert.GreaterOrEqual(t, strings.Count(written(t, r.WriteText), `a\x1b[2J\nb\u009b\u202e`), 8)
 }
+
+func TestTheVerdictNamesARouteThatTheTotalWouldHide(t *testing.T) {
+	r := compare(t, "version: 1\ntimeout: 1s\ngates: {adaptive: {algorithm: {fixed: 5000}}}\nresources: [{name: db, workers: 1}]\n"+
+		"routes: [{name: home, rate: 2000, service: 1ms}, {name: export, rate: 30, resource: db, service: 100ms}]\nphases: [{for: 5s}]", sim.Options{})
+	text := written(t, r.WriteText)
+	assert.Contains(t, text, "The route that fares worst is export")
+	assert.Regexp(t, `\nhome +as written +[\d,]+ +0.0% `, text)
+	assert.Regexp(t, `\ndb +no limiter +\d+.\d% +\S+ to \S+s\n`, text)
+}

@@ -7,13 +7,20 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/display"
+	"github.com/weir/weir/sim"
 )
 
 // clearLead is more loss than usually separates two seeds.
 const clearLead = 0.005
 
+// A route stands out if it loses routeLead more than all do, and had at least fewCalls to lose.
+const routeLead, fewCalls = 0.05, 20
+
 // nothingToServe takes the place of what is said about loss and goodput.
 const nothingToServe = "No call could have been served, so there is no loss or goodput."
+
+// A goodput above wellOver is more than noise, and needs explaining.
+const wellOver, overFull = 1.02, "Goodput is over 100% where calls that met a full service waited until it had room."
 
 // A verdict is what a reader in a hurry should take away.
 type verdict struct {
@@ -58,17 +65,33 @@ func (r *Report) comparison() verdict {
 	case max(goodputGain, -goodputGain) >= clearLead:
 		v.Headline = fmt.Sprintf("%s gives a goodput of %s. With no limiter it is %s.", who, display.Percent(subject.Goodput), display.Percent(none.Goodput))
 		v.Details, v.Tone = []string{"Loss counts a call that is served late like one that is not served, so here it cannot tell them apart."}, tone(goodputGain)
+		if subject.Goodput > wellOver {
+			v.Details = append(v.Details, overFull)
+		}
 	default:
 		v.Headline = fmt.Sprintf("%s makes little difference here: it loses %s, and with no limiter %s are lost.",
 			who, display.Percent(subject.Loss), display.Percent(none.Loss))
 		v.Tone = "even"
 	}
 	v.Details = append(v.Details, subject.rejections())
+	if route, ok := subject.worstRoute(); ok {
+		v.Details = append(v.Details, fmt.Sprintf("The route that fares worst is %s, which loses %s.", route.Name, display.Percent(route.Loss)))
+	}
 	limiters := slices.DeleteFunc(slices.Clone(r.Rows[1:]), func(row Row) bool { return row.Name == oracle })
-	if best := slices.MinFunc(limiters, func(a, b Row) int { return cmp.Compare(a.Loss, b.Loss) }); best.Loss < subject.Loss-clearLead {
+	if best := slices.MinFunc(limiters, func(a, b Row) int { return cmp.Compare(a.Loss, b.Loss) }); best.Loss < min(subject.Loss, none.Loss)-clearLead {
 		v.Details = append(v.Details, fmt.Sprintf("Here %s does best, with a loss of %s.", best.Name, display.Percent(best.Loss)))
 	}
 	return v
+}
+
+// worstRoute returns one that loses clearly more than the rest, which a total would hide.
+func (r Row) worstRoute() (worst sim.RouteResult, ok bool) {
+	for _, route := range r.Routes {
+		if route.Ideal >= fewCalls && route.Loss > max(worst.Loss, r.Loss+routeLead) {
+			worst, ok = route, true
+		}
+	}
+	return worst, ok
 }
 
 // rejections reconciles the share rejected with the loss, which is a share of something else.
@@ -93,8 +116,8 @@ func (r *Report) legend() []string {
 		"Goodput is those that were served. Loss is those that were rejected, timed out, or took over twice their idle time.",
 		"Rejected and timed out are shares of all tries, beyond that capacity too. Percentiles are of served calls.",
 	}
-	if slices.ContainsFunc(r.Rows, func(row Row) bool { return row.Goodput > 1.02 }) {
-		lines = append(lines, "Goodput is over 100% where calls that met a full service waited until it had room.")
+	if slices.ContainsFunc(r.Rows, func(row Row) bool { return row.Goodput > wellOver }) {
+		lines = append(lines, overFull)
 	}
 	if r.Rows[len(r.Rows)-1].Name == oracle {
 		lines = append(lines, "The oracle is a plain limit that is told the true capacity.")

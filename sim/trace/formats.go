@@ -32,6 +32,8 @@ type format struct {
 	start, end, duration, logged string
 	loggedAtEnd                  bool
 	unit                         time.Duration // of the duration
+	// decimal says that durations have a decimal point. If none has, their unit is in doubt.
+	decimal bool
 	// prompt and output count tokens, from which a stream's duration is modelled.
 	prompt, output string
 
@@ -111,10 +113,12 @@ var vegetaCSV = func() format {
 	return f
 }()
 
-// Some versions of Caddy give a WebSocket the status 0, which an empty answer also gets.
+// Caddy logs an error beside its call, with the same fields. Some releases give
+// a WebSocket the status 0, which an empty answer also gets.
 var caddy = format{
 	name: "a Caddy log",
-	has:  []string{"ts", "request.uri", "size"},
+	has:  []string{"ts", "request.uri"},
+	only: condition{"logger|msg", "http.log.access*|handled request"},
 	end:  "ts", duration: "duration|latency", unit: time.Second,
 	method: "request.method", path: "request.uri", status: "status",
 	upgraded: condition{"resp_headers.Upgrade", `["websocket*`},
@@ -259,6 +263,7 @@ var structuredLog = func() format {
 // nginx is known by the names of its variables, and those that LTSV's users give them.
 var nginx = func() format {
 	f := structuredLog
+	f.decimal = true
 	f.name, f.duration, f.unit = "an nginx log", "~request time|~reqtime|"+usualDuration+"|~apptime|~upstream response time", time.Second
 	f.has = []string{"~request time|~reqtime|~apptime|~upstream response time|~upstreamtime|~body bytes sent"}
 	return f

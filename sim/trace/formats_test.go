@@ -64,7 +64,8 @@ func logs() map[string]string {
 
 		"a Caddy log": `{"level":"info","ts":1772366399.5,"msg":"serving"}` + "\n" +
 			each(`web-1  | {"level":"info","ts":<end unix>.0,"logger":"http.log.access","request":{"method":"GET","uri":"<path>","headers":{"A":["b"]}},"duration":<s>,"size":1,"status":<status>}`) +
-			`{"level":"info","ts":1772366499.5,"request":{"method":"GET","uri":"/live"},"duration":90,"size":0,"status":0,"resp_headers":{"Upgrade":["websocket"]}}`,
+			`{"level":"error","ts":1772366407.0,"logger":"http.log.error","request":{"method":"GET","uri":"/search"},"duration":3.0,"status":502}` + "\n" +
+			`{"level":"info","ts":1772366499.5,"msg":"handled request","request":{"method":"GET","uri":"/live"},"duration":90,"size":0,"status":0,"resp_headers":{"Upgrade":["websocket"]}}`,
 		"a Traefik log/json": "time=\"now\" level=info msg=\"Starting\"\n" +
 			each(`{"DownstreamStatus":<status>,"Duration":<ns>,"OriginDuration":1,"RequestMethod":"GET","RequestPath":"<path>","StartUTC":"<start>","time":"<end>"}`),
 		"a Traefik log/text": each(`192.0.2.1 - - [<start clf> +0000] "GET <path> HTTP/2.0" <status> 9 "-" "an agent 7ms" 3 "app@file" "http://192.0.2.2" <ms>ms`) +
@@ -104,7 +105,7 @@ func logs() map[string]string {
 		"Zipkin's server spans": "[" + list(`{"kind":"SERVER","timestamp":<start unix>000000,"duration":<us>,"localEndpoint":{"serviceName":"a"},`+
 			`"tags":{"http.method":"GET","http.path":"<path>","http.status_code":"<status>"}}`) + "]",
 
-		"a table": "Start,Latency (ms),Method,URL,Status Code\n" + each("<start>,<ms>,GET,https://example.com<path>,<status>"),
+		"a table": "Start,Latency (ms),Method,URL,Status Code\n" + each("<start>,<ms>,GET,https://example.com<path>,<status>.0"),
 	}
 }
 

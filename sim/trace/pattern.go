@@ -105,7 +105,7 @@ func (p piece) match(line []byte, found []capture) (_ []capture, rest []byte, ok
 			if length = bytes.IndexByte(line, stop); length < 0 {
 				length = len(line)
 			}
-			ok = part.kind != '@' || length >= len(time.DateTime) && isDigit(line[0])
+			ok = part.kind != '@' || length >= len(time.DateTime) && isDigit(line[0]) && (line[2] == '/' || line[4] == '-')
 		}
 		if !ok {
 			return nil, nil, false
@@ -155,6 +155,9 @@ func (p *patterned) next(visit visitor) error {
 			}
 			return nil
 		}
+	}
+	if bytes.Contains(line, []byte(" HTTP/")) {
+		return misshapen
 	}
 	return notACall
 }

@@ -25,6 +25,7 @@ const (
 	notACall   leftOut = "entries that are not calls"
 	upgraded   leftOut = "upgraded or plain TCP connections, such as WebSockets"
 	noDuration leftOut = "calls with no duration"
+	misshapen  leftOut = "lines with a request that are not in the form of the others"
 	partOfCall leftOut = "parts of a call that is counted whole"
 )
 
@@ -55,7 +56,8 @@ func newReading(f format, all names, c Config) (*reading, error) {
 		errs = append(errs, err)
 		return found
 	}
-	duration := choose(c.Duration, all.best(f.duration))
+	notTime := slices.DeleteFunc(slices.Clone(all), func(n name) bool { return n.whole == fold(c.Time) })
+	duration := choose(c.Duration, notTime.best(f.duration))
 	var prompt, output names
 	if f.output != "" {
 		prompt, output = choose(c.PromptTokens, all.best(f.prompt)), choose(c.OutputTokens, all.best(f.output))
@@ -135,6 +137,7 @@ func (r *reading) record() (rec record, err error) {
 
 // httpStatus returns zero for anything else.
 func httpStatus(text []byte) int {
+	text = bytes.TrimSuffix(text, []byte(".0")) // as a data frame saves a column with gaps
 	if len(text) != 3 || text[0] < '1' || text[0] > '5' {
 		return 0
 	}

@@ -1,7 +1,8 @@
 // Charts of intervals over one time axis, which zoom and hover together.
 //
 // A line is { label, colour, ends, values }: values[i] holds from ends[i-1] to ends[i],
-// in seconds. One with `tipOnly` is given on hover, and not drawn.
+// in seconds. One with `tipOnly` is given on hover, and not drawn. A `pale` one
+// still shows under another that runs the same way.
 
 const colourOf = name => getComputedStyle(document.documentElement).getPropertyValue("--" + name).trim();
 const largest = list => list.reduce((a, b) => Math.max(a, b), 0);
@@ -183,7 +184,7 @@ function chart(parent, spec) {
       { ...axis, size: 54, space: 26, values: (u, ticks) => ticks.map(spec.format ?? count), ...spec.log && { splits: logSplits, filter: (u, splits) => splits } },
     ],
     series: [{}, ...lines.map(line => ({
-      stroke: () => colourOf(line.colour), fill: line.fill ? () => colourOf(line.colour) + "26" : undefined,
+      stroke: () => colourOf(line.colour) + (line.pale ? "88" : ""), fill: line.fill ? () => colourOf(line.colour) + "26" : undefined,
       width: line.width ?? 1.5, dash: line.dash && [5, 4], points: { show: false },
     }))],
     hooks: { drawAxes: [drawBackground(spec)], draw: [drawMarks(spec, lines)] },

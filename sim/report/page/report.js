@@ -24,7 +24,9 @@ const styles = {
 const fates = (row, part) => ["offered", "served", "rejected", "timed_out", "failed"]
   .filter(name => name === "offered" || largest(part.series[name] ?? []) > 0).map(name => rate(row, part, name, styles[name]));
 
-const topOffered = largest(everywhere(rate, "offered")), topServed = largest(everywhere(rate, "served"));
+// Closed-loop callers all begin at once, and that one interval would flatten the rest.
+const peak = ([first = 0, ...rest]) => Math.max(largest(rest), Math.min(first, 2 * largest(rest) || first));
+const topOffered = largest(report.rows.map(row => peak(rate(row, row, "offered").values))), topServed = largest(everywhere(rate, "served"));
 const usualCapacity = quantile(everywhere(level, "capacity_per_second"), 0.9);
 const rateRange = upTo(topOffered, topServed, Math.min(usualCapacity, 3 * topOffered));
 
@@ -50,11 +52,11 @@ function drawLead() {
   const lines = [
     rate(subject, subject, "offered", styles.offered),
     level(subject, subject, "capacity_per_second", styles.capacity),
-    served(none, { colour: "red", width: 3.5 }),
-    ...subject === none ? [] : [served(subject, { colour: "blue", width: 1.75, fill: true })],
+    served(none, { colour: "red", width: 4, pale: true }),
+    ...subject === none ? [] : [served(subject, { colour: "blue", width: 2, fill: true })],
   ];
   // Retries and closed loops offer more with no limiter, which would flatten the rest.
-  const range = upTo(Math.min(largest(lines[0].values), 6 * topServed || Infinity), topServed, Math.min(usualCapacity, 2 * topOffered));
+  const range = upTo(Math.min(peak(lines[0].values), 6 * topServed || Infinity), topServed, Math.min(usualCapacity, 1.3 * topOffered));
   chart(document.getElementById("lead"), {
     title: punctual ? "Calls served on time, a second" : "Calls served, a second", height: 280, lines, range,
     why: whyOverall(subject), marks: decisionMarks(subject), keys: decisionKey(subject),
