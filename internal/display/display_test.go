@@ -33,3 +33,7 @@ func TestGoLiteralsLeaveOutDefaults(t *testing.T) {
 		`adaptive.Config{Algorithm: vegas.Algorithm{Alpha: 1.5}, Target: adaptive.Target{P99: 1500 * time.Microsecond}, TenantWeights: map[string]float64{"a":2}}`,
 		display.Go(adaptive.Config{Algorithm: vegas.Algorithm{Alpha: 1.5}, Target: adaptive.Target{P99: 1500 * time.Microsecond}, TenantWeights: map[string]float64{"a": 2}}))
 }
+
+func TestTextSpellsOutWhatWouldActOnATerminal(t *testing.T) {
+	assert.Equal(t, `a\x1b[2J\n\u009b\u202e é 日本`, display.Text("a\x1b[2J\n\u009b\u202e é 日本"))
+}

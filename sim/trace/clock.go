@@ -126,6 +126,8 @@ func (c *clock) count(text string) (time.Duration, error) {
 	value := float64(whole) + fraction
 	for unit := time.Second; c.unit == 0 && value != 0; unit /= 1000 {
 		switch seconds := value * unit.Seconds(); {
+		case seconds > earliestUnix && seconds < latestUnix && strings.Contains(text, "E+") && len(text) < len("1.234567890E+09"):
+			return 0, fatal{fmt.Errorf("%.40s has lost its last digits, as in a spreadsheet: use the original file", text)}
 		case seconds > earliestUnix && seconds < latestUnix:
 			c.unit = unit
 		case value > 36526 && value < 73050: // 2000 to 2100

@@ -12,8 +12,11 @@ import (
 // maxDepth is how deep fields are looked for. What lies deeper is skipped.
 const maxDepth = 10
 
-// jsonLine allows for what a log collector puts before an object.
-var jsonLine = regexp.MustCompile(`^(\{|\[\s*(\{|$))|\s\{".*\}$`)
+var (
+	jsonStart = regexp.MustCompile(`^(\{|\[\s*(\{|\[|$))`)
+	// jsonLine also allows for what a log collector puts before an object.
+	jsonLine = regexp.MustCompile(jsonStart.String() + `|\s\{".*\}$`)
+)
 
 var errBrokenJSON = errors.New("it is not one whole JSON object")
 
@@ -54,13 +57,14 @@ func (j *objects) value() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if last := line[len(line)-1]; line[0] != '{' && !(line[0] == '[' && (len(line) == 1 || bytes.HasPrefix(bytes.TrimSpace(line[1:]), []byte("{")))) {
-		if at := bytes.Index(line, []byte(`{"`)); at > 0 && last == '}' {
-			return line[at:], nil
-		}
-		return nil, notACall
-	} else if last == '}' && line[0] == '{' || line[0] == '{' && last != '{' && last != '[' && last != ',' {
+	switch first, last := line[0], line[len(line)-1]; {
+	case first == '{' && last != '{' && last != '[' && last != ',':
 		return line, nil
+	case first == '{', first == '[' && jsonStart.Match(line):
+	case last == '}' && bytes.Contains(line, []byte(`{"`)):
+		return line[bytes.Index(line, []byte(`{"`)):], nil
+	default:
+		return nil, notACall
 	}
 	j.joined = append(j.joined[:0], line...)
 	for depth := opened(line); depth > 0; depth += opened(line) {

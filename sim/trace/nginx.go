@@ -53,7 +53,7 @@ func (a *accessLog) next(visit visitor) error {
 		case httpStatus(value) != 0 && (len(label) == 0 || string(label) == "status"):
 			first(&status, value)
 		case digits == 0 || a.label != "":
-		case string(label) == "rt" || string(label) == "request_time":
+		case string(label) == "rt" || string(label) == "request_time" || string(label) == "reqtime":
 			first(&labelled, value)
 		case len(label) > 0:
 		case enclosed:
