@@ -90,13 +90,12 @@ func (g *Gate) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error)
 		permit, _ := g.inner.Acquire(ctx, r) // a call that is refused runs with the zero Permit
 		return permit, nil
 	}
-	if r.Patience == nil {
-		r.Patience = patience
-	} else { // one Gate is inside another
+	if r.Patience != nil { // this Gate is inside another
 		var cancel context.CancelFunc
-		r.Patience, cancel = clock.Either(patience, r.Patience)
+		patience, cancel = clock.Either(patience, r.Patience)
 		defer cancel()
 	}
+	r.Patience = patience
 	permit, err := g.inner.Acquire(ctx, r)
 	if err != nil && patience.Err() != nil && errors.Is(err, weir.ErrRejected) {
 		return weir.Permit{}, nil // the mode changed while the call waited

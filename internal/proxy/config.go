@@ -156,15 +156,16 @@ func (c Config) check() error {
 func (c Config) checkRoutes() error {
 	claimed := map[claim]int{}
 	for i, r := range c.Routes {
+		field := fmt.Sprintf("Routes[%d]", i)
 		for _, name := range r.gates() {
 			if _, defined := c.Gates[name]; !defined {
 				_, err := spelling.OneOf(name, slices.Sorted(maps.Keys(c.Gates))...)
-				return fmt.Errorf("Routes[%d] names an unknown gate, %w", i, cmp.Or(err, fmt.Errorf("%q: check its letter case", name)))
+				return fmt.Errorf("%s names an unknown gate, %w", field, cmp.Or(err, fmt.Errorf("%q: check its letter case", name)))
 			}
 		}
 		for _, requests := range r.claims() {
 			if j, taken := claimed[requests]; taken && j != i {
-				return fmt.Errorf("Routes[%d] matches the same requests as routes[%d]: %.200q", i, j, r.Path)
+				return fmt.Errorf("%s matches the same requests as routes[%d]: %.200q", field, j, r.Path)
 			}
 			claimed[requests] = i
 		}
