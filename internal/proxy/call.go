@@ -121,11 +121,8 @@ func (c *call) learn(status int) {
 }
 
 func outcomeOf(resp *http.Response) weir.Outcome {
-	switch status := resp.StatusCode; {
-	case status >= http.StatusBadRequest && resp.Header[admit.OverloadHeader] != nil:
+	if resp.StatusCode >= http.StatusBadRequest && resp.Header[admit.OverloadHeader] != nil {
 		return weir.Overload
-	case status == http.StatusNotImplemented, status == http.StatusHTTPVersionNotSupported:
-		return weir.Ignore // any client can ask for a method that the upstream lacks
 	}
 	return web.Outcome(resp.StatusCode)
 }
