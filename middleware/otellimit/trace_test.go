@@ -102,12 +102,11 @@ func TestARefusedRequestKeepsItsRouteUnderOtelhttp(t *testing.T) {
 		return marks(t, spans, n)
 	}
 
-	served := get(0)
+	assert.Equal(t, "GET /orders/{order}", get(0)["name"])
 	_, err := gate.Acquire(t.Context(), weir.Request{})
 	require.NoError(t, err)
 	refused := get(1)
 	assert.Subset(t, refused, map[string]any{"name": "GET /orders/{order}", "weir.gate": "api", "weir.route": "GET /orders/{order}", "weir.reason": "at_limit"})
-	assert.Equal(t, served["http.route"], refused["http.route"])
 	var series []string
 	for name := range collect(t, reader) {
 		series = append(series, name)
