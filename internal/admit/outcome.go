@@ -7,39 +7,14 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/ending"
 )
 
-// deadlineSlack allows for a deadline that two timers keep, perhaps on two
-// machines: the first to fire cancels the call.
-const deadlineSlack = 2 * time.Millisecond
-
 // Cause returns the context's error if that is what ended a call, and otherwise err.
-func Cause(ctx context.Context, err error) error {
-	if ended := ctx.Err(); ended != nil {
-		err = ended
-	}
-	if err == nil {
-		return nil
-	}
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < deadlineSlack {
-		return context.DeadlineExceeded
-	}
-	return err
-}
+func Cause(ctx context.Context, err error) error { return ending.Cause(ctx, err) }
 
 // Interrupted is the outcome of a call that err cut short.
-func Interrupted(err error) weir.Outcome {
-	if errors.Is(err, context.Canceled) {
-		return weir.Ignore
-	}
-	if errors.Is(err, weir.ErrRejected) { // by a gate further in, so it was never sent
-		return weir.Unused
-	}
-	if timeout, ok := errors.AsType[timeoutError](err); ok && timeout.Timeout() {
-		return weir.Overload
-	}
-	return weir.Failure
-}
+func Interrupted(err error) weir.Outcome { return weir.OutcomeOf(err) }
 
 // UnlessEnded amends the default judgement of a server's stream whose context has ended.
 // A deadline is how a quiet stream is meant to end, so it says no more than a cancel.
@@ -48,11 +23,6 @@ func UnlessEnded(ctx context.Context, o weir.Outcome) weir.Outcome {
 		return weir.Ignore
 	}
 	return o
-}
-
-type timeoutError interface {
-	error
-	Timeout() bool
 }
 
 // Jitter returns how many units of time to tell a refused caller to wait. That

@@ -4,7 +4,6 @@ import (
 	"net/http"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/admit"
 	"github.com/weir/weir/internal/web"
 )
 
@@ -36,7 +35,7 @@ func (s *settings) judge(r *http.Request, status int, pushback bool, err error) 
 // outcomeOf is the default judgement of a call that met no pushback.
 func outcomeOf(status int, err error) weir.Outcome {
 	if err != nil {
-		return admit.Interrupted(err)
+		return weir.OutcomeOf(err)
 	}
 	return web.Outcome(status)
 }
