@@ -42,8 +42,9 @@ func TestRandomScenariosAreValidAndHalfAreHarmless(t *testing.T) {
 func TestASeedDecidesARandomScenario(t *testing.T) {
 	for name, generate := range generators {
 		for seed := range uint64(30) {
-			require.NoError(t, generate(seed).Validate(), name)
-			require.Equal(t, generate(seed), generate(seed), name)
+			first := generate(seed)
+			require.NoError(t, first.Validate(), name)
+			require.Equal(t, first, generate(seed), name)
 		}
 	}
 }
