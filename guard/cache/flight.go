@@ -81,7 +81,7 @@ func growStack(i int) byte {
 // fly lands f exactly once, even if the loader panics, exits or ignores its context.
 func (c *Cache[K, V]) fly(key K, f *flight[V]) {
 	ctx := &f.ctx
-	timeout := time.AfterFunc(time.Until(ctx.deadline), func() {
+	timeout := time.AfterFunc(c.config.LoadTimeout, func() {
 		<-ctx.Done()
 		c.land(key, f, Record[V]{}, fmt.Errorf("cache: no value within LoadTimeout: %w", context.DeadlineExceeded))
 	})
