@@ -14,16 +14,16 @@ const mostEvents = 1e6
 // RandomRoutes returns the scenario for a seed: one service of 2 to 200 routes,
 // single or in a fleet, whose costs differ up to a thousandfold and which use
 // several resources. It is named as by [Random].
-func RandomRoutes(seed uint64) Scenario { return randomSystem(seed, "routes", (*system).routes) }
+func RandomRoutes(seed uint64) Scenario { return randomSystem(seed, 6, "routes", (*system).routes) }
 
 // RandomStreams is like [RandomRoutes] for a server whose answers are streams of
 // 0.4 to 60 s, on slots that queue or are shared. It may also have idle streams,
 // and a gateway in front.
-func RandomStreams(seed uint64) Scenario { return randomSystem(seed, "streams", (*system).streams) }
+func RandomStreams(seed uint64) Scenario { return randomSystem(seed, 7, "streams", (*system).streams) }
 
 // RandomGraph is like [RandomRoutes] for two to six services that call each
 // other, up to 20 times in turn or at once.
-func RandomGraph(seed uint64) Scenario { return randomSystem(seed, "graph", (*system).graph) }
+func RandomGraph(seed uint64) Scenario { return randomSystem(seed, 5, "graph", (*system).graph) }
 
 // A system is a random scenario with routes, in the making.
 type system struct {
@@ -37,8 +37,9 @@ type system struct {
 	needs [][]float64
 }
 
-func randomSystem(seed uint64, kind string, design func(*system) (workers int)) Scenario {
-	d := newDice(seed, mix(uint64(len(kind))))
+// randomSystem takes a number for each kind, so that one seed tells them different stories.
+func randomSystem(seed, number uint64, kind string, design func(*system) (workers int)) Scenario {
+	d := newDice(seed, mix(number))
 	stories := systemOverloads
 	if d.chance(0.3) {
 		stories = systemFalseAlarms

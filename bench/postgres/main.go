@@ -27,7 +27,7 @@ import (
 
 var (
 	jobs   = flag.Bool("jobs", false, "compare ways to work through jobs, not to protect an API")
-	length = flag.Duration("length", 20*time.Second, "how long each trouble lasts, or each kind of job is measured for")
+	length = flag.Duration("length", 20*time.Second, "how long each trouble lasts; jobs are measured for a quarter of it")
 	seed   = flag.Uint64("seed", 1, "picks the arrivals")
 )
 
@@ -50,5 +50,8 @@ func run() (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, db.stop()) }()
+	if *jobs {
+		return compareJobs(ctx, os.Stdout, db, *length/4)
+	}
 	return compareRoutes(ctx, os.Stdout, db, schedule{*length / 4, *length, *seed})
 }
