@@ -66,12 +66,16 @@ type count struct {
 
 func (c *count) advance(p *plan, _, to time.Duration) {
 	if p.window > 0 && to >= c.ends {
-		c.taken, c.ends = 0, to.Truncate(p.window)+p.window
+		c.taken, c.ends = 0, windowEnd(p, to)
 	}
 }
 
-func (c *count) take(p *plan, now time.Duration, cost int64) bool {
-	c.advance(p, now, now) // a simulated clock starts at zero, with no time to advance by
+// windowEnd is when the window that holds now ends.
+func windowEnd(p *plan, now time.Duration) time.Duration {
+	return now + p.window - (now%p.window+p.window)%p.window
+}
+
+func (c *count) take(p *plan, _ time.Duration, cost int64) bool {
 	if c.taken+cost > p.size {
 		return false
 	}
@@ -103,7 +107,7 @@ func (c *count) refund(p *plan, _, takenAt time.Duration, cost int64) {
 
 func (c *count) replan(_, p *plan, now time.Duration) {
 	if p.window > 0 {
-		c.ends = now.Truncate(p.window) + p.window
+		c.ends = windowEnd(p, now)
 	}
 }
 

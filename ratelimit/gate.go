@@ -122,7 +122,13 @@ func start[G interface{ begin(*plan) }](g G, c config, clock weir.Clock) (G, err
 	return g, nil
 }
 
-func (g *gate[M, P]) begin(p *plan) { g.plan.Store(p) }
+func (g *gate[M, P]) begin(p *plan) {
+	g.plan.Store(p)
+	if p.given.clock != nil { // it may start at zero, or before
+		g.at = p.clock.Now()
+		P(&g.meter).replan(p, p, g.at)
+	}
+}
 
 func (g *gate[M, P]) update(c config) error {
 	p, err := c.plan()

@@ -287,3 +287,21 @@ func TestKeysAreSmallAndIdleOnesGoAway(t *testing.T) {
 	assert.Less(t, (heap()-before)/keys, 10.0)
 	require.EqualValues(t, keys+4, keyed.Stats().Admitted)
 }
+
+func TestAClockMayStartBefore1970(t *testing.T) {
+	for name, newGate := range kinds {
+		clock := &handClock{now: -time.Hour - 500*ms}
+		g := newGate(2, 0, clock)
+		admits := func() (n int) {
+			for ; ; n++ {
+				if _, err := g.Acquire(t.Context(), weir.Request{}); err != nil {
+					return n
+				}
+			}
+		}
+		require.Equal(t, 2, admits(), name)
+		if clock.now += 2 * time.Second; name != "stock" {
+			require.Equal(t, 2, admits(), name)
+		}
+	}
+}

@@ -7,7 +7,6 @@ import (
 	"net/http"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/admit"
 	"github.com/weir/weir/internal/allowance"
 	"github.com/weir/weir/internal/web"
 )
@@ -123,7 +122,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	loan := allowance.Lend(ctx)
 	resp, err := t.Base.RoundTrip(web.WithHeader(r, Header, loan.String()))
 	if err != nil {
-		unsent := admit.Interrupted(err) == weir.Unused
+		unsent := weir.OutcomeOf(err) == weir.Unused
 		if loan.Settle(nil, unsent); unsent {
 			permit.Done(weir.Unused)
 		}

@@ -40,10 +40,14 @@ func StartCluster(t testing.TB) *Cluster {
 	}
 	for _, client := range clients {
 		require.Eventually(t, func() bool {
-			return strings.Contains(client.ClusterInfo(ctx).Val(), "cluster_state:ok")
+			return formed(client.ClusterInfo(ctx).Val())
 		}, patience, 20*time.Millisecond, "the cluster did not form")
 	}
 	return &c
+}
+
+func formed(info string) bool {
+	return strings.Contains(info, "cluster_state:ok") && strings.Contains(info, "cluster_slots_ok:16384")
 }
 
 // Holder returns the node that was given key's slot at the start.
@@ -67,7 +71,7 @@ func (c *Cluster) AddReplica(master *Server) *Server {
 	for _, peer := range c.Nodes {
 		peer.await("news of the replica", func() bool { return knows(peer, "slave "+id) })
 	}
-	replica.await("the slots", func() bool { return strings.Contains(replica.Do("cluster", "info").String(), "cluster_state:ok") })
+	replica.await("the slots", func() bool { return formed(replica.Do("cluster", "info").String()) })
 	c.replicas = append(c.replicas, replica)
 	return replica
 }

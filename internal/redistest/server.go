@@ -70,7 +70,8 @@ func (s *Server) launch() bool {
 		"--repl-diskless-sync", "no", "--hz", "100")
 	if s.busPort != "" {
 		cmd.Args = append(cmd.Args, "--cluster-enabled", "yes", "--cluster-port", s.busPort,
-			"--cluster-node-timeout", "4000") // nodes also exchange news within half of this
+			// Nodes exchange news within half the timeout. Only a test fails one over.
+			"--cluster-node-timeout", "4000", "--cluster-replica-no-failover", "yes", "--cluster-require-full-coverage", "no")
 	}
 	cmd.Stdout, cmd.Stderr = &s.log, &s.log
 	require.NoError(s.t, cmd.Start())
