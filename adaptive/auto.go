@@ -2,6 +2,7 @@ package adaptive
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/weir/weir"
@@ -9,124 +10,165 @@ import (
 
 // Auto is the default algorithm. It has no settings.
 //
-// It admits all that the cores can take while it learns the baseline. When a queue stands, it
-// cuts until latency is explained, and then holds latency a little above the
-// baseline, where the backend is full and few calls wait:
+// It learns each route's baseline, and refuses nothing while calls are merely slow
+// or failing. It cuts when calls admitted beside many others fare worse than calls
+// admitted beside few, and lifts a cut that does not help. While it holds the routes
+// that share a bottleneck, it keeps their latency a little above the baseline, where
+// the backend is full and few calls wait:
 //
 //	limit ← limit × aim × baseline / latency
-//
-// It dips now and then to check the baseline, and lifts the limit when the
-// overload has gone. A backend that has become slower is told from one that has
-// a queue by the same dip: only a queue gets shorter when less is admitted.
 type Auto struct{}
 
 // NewController implements [Algorithm].
 func (Auto) NewController() (Controller, error) { return Rule(nil).NewController() }
 
-// A state is one of Auto's three, each in the file of its name. They hand over
-// to each other like this:
+const (
+	// Auto looks at a route looksPerLatency times in each latency, but not more often than leastLook.
+	looksPerLatency, leastLook = 4, time.Millisecond
+	// swampedRoom calls for each core keep swamped cores busy. Holding to that bounds
+	// a pile-up in the moments before there is the evidence to cut.
+	swampedRoom = 8
+	// With backpressure the limit starts at slowStart and doubles in each latency.
+	// Waiting costs such calls nothing, and ten thousand at once could bring a backend down.
+	slowStart = 8
+)
+
+// auto is the state of [Auto]. A route is either open, and watched for a queue, or
+// held with the others that share its bottleneck:
 //
-//	open     → probing   calls pile up, stay slow or time out
+//	open     → probing   a queue shows, calls only time out, or slow calls leave doubt
 //	probing  → steering  latency is back at the baseline, or has stopped falling
-//	probing  → open      it never fell: the backend is slower, not overloaded
+//	probing  → open      it never fell: the calls are slower, not queued
 //	steering → probing   a routine check, timeouts, or cuts that do not help
 //	steering → open      the load fits again
-//	either   → open      no calls come for a while
-type state interface {
-	// judge acts on a window in which calls were admitted or refused.
-	judge(a *auto, w Window)
-	// wake acts at the time in a.wakeAt.
-	wake(a *auto)
+type auto struct {
+	rule   Rule // nil for Auto's own
+	now    time.Duration
+	cpu    weir.CPU
+	routes []*watched
+	// bottlenecks is in step with the Decision's Groups. An element is nil while it is unused.
+	bottlenecks []*bottleneck
+	decision    Decision
+
+	// ramp is the limit under backpressure, which doubles after rampServed successes in all.
+	ramp       float64
+	rampServed int
+	scratch    [2]profile
 }
 
-// auto is what lasts from one state to the next.
-type auto struct {
-	rule  Rule // nil for Auto's own
-	state state
-	limit float64
-	cause weir.Cause
-	// wakeAt is when the state wants to start a probe, or zero.
-	wakeAt time.Duration
+// watched is what Auto knows of one route.
+type watched struct {
+	*Route
+	calls, gaps *signal // gaps is nil until there are any
+	lookAt      time.Duration
+	// timeouts rises with each call that meets overload, and falls faster with each success.
+	timeouts              int
+	answered, endedBefore int
+	streamed              bool
+	served, overloads     int // at the last look
+	// harmless is a number in flight that has been shown to do no harm, until harmlessUntil.
+	harmless      float64
+	harmlessUntil time.Duration
+	trouble       *trouble
+	capacity      float64 // see RouteDecision
 
-	baseline baseline
-	// safe is a number in flight that lately met no queue.
-	safe float64
-	// capacity is the throughput while a queue last stood, or zero if unknown.
-	capacity float64
-	// confirmed counts the probes in a row that found the baseline unchanged.
-	confirmed int
+	member
+}
+
+// signals yields those that have a baseline.
+func (r *watched) signals(yield func(*signal) bool) {
+	_ = (!r.calls.known() || yield(r.calls)) && r.gaps != nil && r.gaps.known() && yield(r.gaps)
 }
 
 // Update implements [Controller].
 func (a *auto) Update(w Window) Decision {
-	if a.state == nil {
-		a.start(w)
-	} else {
-		a.baseline.noteSpread(w)
-		a.baseline.coupling.cores.add(w, a.baseline.latency())
-		a.state.judge(a, w)
+	a.now, a.cpu = w.End, w.CPU
+	for _, record := range w.Routes[len(a.routes):] {
+		r := &watched{Route: record, lookAt: a.now}
+		r.calls = &signal{Series: &record.Calls, route: r, since: math.MinInt64 / 2, endedAt: a.now}
+		a.routes = append(a.routes, r)
 	}
-	return a.decision()
-}
-
-// alarm implements watcher.
-func (a *auto) alarm(al alarm) Decision {
-	if o, ok := a.state.(*open); ok {
-		o.alarm(a, al)
+	var suspects []*watched
+	for _, r := range a.routes {
+		if a.now >= r.lookAt {
+			if a.look(r) {
+				suspects = append(suspects, r)
+			}
+		}
 	}
-	return a.decision()
-}
-
-// wake implements watcher.
-func (a *auto) wake() Decision {
-	a.wakeAt = 0
-	a.state.wake(a)
-	return a.decision()
-}
-
-// rest implements watcher. Whatever overload there was has gone with the calls.
-func (a *auto) rest(now time.Duration, patient bool) Decision {
-	if _, ok := a.state.(*open); !ok {
-		a.reopen(Window{End: now, patient: patient}, math.Inf(1))
+	a.examine(suspects)
+	for i, b := range a.bottlenecks {
+		if b != nil && !b.update() {
+			a.bottlenecks[i] = nil
+		}
 	}
-	return a.decision()
+	return a.decide(w)
 }
 
-func (a *auto) decision() Decision {
-	return Decision{
-		Limit: a.limit, Cause: a.cause, Baseline: a.baseline.latency(), Capacity: a.capacity,
-		samples: a.samplesWanted(), skew: a.baseline.skew(), calm: a.safe, wakeAt: a.wakeAt, unsure: !a.baseline.trusted(),
+// look brings r up to date, and reports whether it is open and in trouble.
+func (a *auto) look(r *watched) bool {
+	r.lookAt = a.now + max(r.Calls.typical()/looksPerLatency, leastLook)
+	if r.streamed = r.streamed || r.Streams > 0; r.Calls.Served > r.served {
+		r.answered, r.endedBefore = r.Admitted, r.Ended
 	}
-}
-
-// farBelowSafe reports whether the limit has a long way back, as after an outage.
-// Calls are then scarce, and to measure them precisely would lose most of the load.
-func (a *auto) farBelowSafe() bool { return safeJump*a.limit < a.safe }
-
-func (a *auto) samplesWanted() int {
-	if a.farBelowSafe() {
-		return 2 * leastCohort
+	r.timeouts = max(r.timeouts+r.Overloads-r.overloads-timeoutsPerSuccess*(r.Calls.Served-r.served), 0)
+	r.timeouts, r.served, r.overloads = min(r.timeouts, 2*timeoutStreak), r.Calls.Served, r.Overloads
+	if r.gaps == nil && r.Gaps.Served > 0 {
+		r.gaps = &signal{Series: &r.Gaps, route: r, since: r.Gaps.Recent[0].Start, endedAt: a.now}
 	}
-	return int(clamp(a.baseline.samplesFor(cohortError), leastCohort, largestCohort))
+	a.sortOut(r)
+	if r.calls.watch(a.now, &a.scratch[0]); r.gaps != nil {
+		r.gaps.watch(a.now, &a.scratch[0])
+	}
+	if r.bottleneck != nil {
+		return false
+	}
+	r.review(a.now)
+	return r.slowest() != nil || r.timingOut()
 }
 
-func (a *auto) enter(s state, limit float64, cause weir.Cause) {
-	a.state, a.wakeAt, a.limit, a.cause = s, 0, limit, cause
+func (a *auto) decide(w Window) Decision {
+	d := &a.decision
+	d.Limit, d.Cause, d.Next = math.Inf(1), CauseRecovered, longestTick
+	d.Groups, d.Routes = d.Groups[:0], d.Routes[:0]
+	for _, b := range a.bottlenecks {
+		if b == nil {
+			d.Groups = append(d.Groups, Group{Limit: math.Inf(1), Cause: CauseRecovered})
+		} else {
+			d.Groups = append(d.Groups, Group{Limit: b.limit, Cause: b.cause})
+		}
+	}
+	var usual, work, weight float64
+	for _, r := range a.routes {
+		decision := RouteDecision{Cost: r.cost(), Baseline: r.calls.typical, Capacity: r.capacity}
+		if b := r.bottleneck; b != nil {
+			decision.Group, decision.Evidence = slices.Index(a.bottlenecks, b)+1, b.evidence
+		} else if r.trouble != nil {
+			decision.Evidence = r.trouble
+		}
+		d.Routes, d.Next = append(d.Routes, decision), min(d.Next, max(r.lookAt-a.now, leastLook))
+		if r.calls.known() {
+			usual += r.calls.usual - 1
+			work, weight = work+float64(r.Admitted)*float64(r.calls.mean), weight+float64(r.Admitted)
+		}
+	}
+	d.Baseline = time.Duration(work / max(weight, 1))
+	// Calls that wait for something other than a core come on top, with room to swing.
+	d.Swamped = swampedRoom*w.Cores + 2*max(int(usual)-2*w.Cores, 0)
+	if w.Backpressure {
+		d.Limit, d.Cause = a.rampUp(), CauseRoom
+	}
+	return *d
 }
 
-// timedOut reports whether too many of a cohort's calls met overload for the
-// latencies of the rest to mean anything.
-func timedOut(w Window) bool { return w.Overloads > w.Samples/4 }
-
-// boundary returns the first round time after now, with round times about period
-// apart. They are multiples of a power of two, so the members of a fleet pick the
-// same ones without talking. Only a dip that they make together drains a queue
-// that they share.
-func boundary(now, period time.Duration) time.Duration {
-	step := time.Duration(1) << int(math.Log2(float64(max(period, 1)))+0.5)
-	return (now/step + 1) * step
+// rampUp returns the limit for calls that wait as long as they must.
+func (a *auto) rampUp() float64 {
+	var served, inFlight, stuck int
+	for _, r := range a.routes {
+		served, inFlight, stuck = served+r.Calls.Served, inFlight+r.InFlight, stuck+r.Admitted-r.Ended-r.InFlight
+	}
+	if served >= a.rampServed {
+		a.ramp, a.rampServed = float64(max(2*inFlight, slowStart)), served+max(inFlight, slowStart/2)
+	}
+	return a.ramp + float64(stuck)
 }
-
-func scale(d time.Duration, by float64) time.Duration { return time.Duration(float64(d) * by) }
-
-func clamp(x, low, high float64) float64 { return max(min(x, high), low) }

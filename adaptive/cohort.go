@@ -1,143 +1,126 @@
 package adaptive
 
 import (
-	"cmp"
 	"math"
 	"time"
 
-	"github.com/weir/weir/internal/latency"
+	"github.com/weir/weir"
 )
 
 const (
-	defaultSamples = 20
-	// A cohort fills for at least a baseline. If calls are scarce it makes do
-	// with fewSamples after slowFill baselines.
-	fewSamples, slowFill = 6, 12
+	// A cohort fills with cohortSize calls. If calls are scarce it makes do with
+	// fewCalls after slowFill latencies.
+	cohortSize, fewCalls, slowFill = 20, 6, 12
 	// A cohort is judged when all but one in stragglers have ended, or most have and
 	// longestWait latencies have passed. One long poll must not stall control.
 	stragglers, longestWait = 20, 8
-	// The wait for a cohort that hangs doubles each time, up to mostHangs times, in
-	// case its calls are only very slow.
-	mostHangs = 6
-	// The quickest call of each batch is noted, for a cohort's first batches.
-	batch, batches = 4, 32
-	// shortestWindow keeps the cost of control negligible for very fast calls.
-	shortestWindow = 50 * time.Microsecond
+	// If most have not ended after hungAfter, or stuckFactor latencies if that is longer, they have hung.
+	hungAfter = 10 * time.Second
+	// shortestCohort keeps the cost of control negligible for very fast calls.
+	shortestCohort = time.Millisecond
 )
 
-// A cohort is the calls, with consecutive numbers, by which a window is judged.
+// A cohort is the calls, with consecutive numbers, that a [Window] sums up.
 // It fills, and then waits for its calls to end.
 type cohort struct {
-	filling     bool
-	busy        bool // a call has found the cores short
-	first       uint64
-	size, ended int
-	inFlight    int // summed over admissions
-	peak        int
+	filling       bool
+	first         uint64
+	size, running int
+	inFlight      int // summed over admissions
+	peak          int
+	starts        time.Duration // of the running calls, summed, from began
 
 	samples, overloads int
-	abandoned          int // overloads among other calls
-	overtaken          int // successes among calls admitted later
 	sum, logs, squares float64
-	quickest           [batches]float64 // logs, or zero
 
-	x, xx, xy float64 // sums of samples' company, its squares, and its products with the logs
-
-	servedFor time.Duration // by all the window's successes
-	began     totals
-	sealed    time.Duration // when it stopped filling
+	began  totals
+	sealed time.Duration // when it stopped filling
 }
 
-func (c *cohort) join(s *slot) {
+// totals is a reading of the limiter's running totals.
+type totals struct {
+	at                         time.Duration
+	admitted, rejected, served int
+}
+
+func (l *Limiter) totals() totals {
+	t := totals{at: l.now, admitted: int(l.admitted)}
+	for _, r := range l.routes {
+		t.rejected, t.served = t.rejected+r.totals(l.now).rejected, t.served+r.Calls.Served
+	}
+	return t
+}
+
+func (l *Limiter) openCohort() { l.cohort = cohort{filling: true, began: l.totals()} }
+
+func (c *cohort) join(s *slot, inFlight int) {
 	if c.size == 0 {
 		c.first = s.number
 	}
-	c.size++
-	c.inFlight += s.inFlight
-	c.peak = max(c.peak, s.inFlight)
+	c.size, c.running = c.size+1, c.running+1
+	c.inFlight, c.peak = c.inFlight+inFlight, max(c.peak, inFlight)
+	c.starts += s.start - c.began.at
 }
 
-func (c *cohort) has(number uint64) bool { return number-c.first < uint64(c.size) }
-
-func (c *cohort) sample(number uint64, company int, took time.Duration, bucket latency.Bucket) {
-	log := bucket.Log()
-	if i := (number - c.first) / batch; i < batches && (c.quickest[i] == 0 || log < c.quickest[i]) {
-		c.quickest[i] = log
+// end takes in any call's latency, and reports whether that has completed the cohort.
+func (c *cohort) end(s *slot, o weir.Outcome, took time.Duration, log float64) bool {
+	if s.number-c.first >= uint64(c.size) {
+		return false
 	}
-	c.samples++
-	c.sum += float64(took)
-	c.logs += log
-	c.squares += log * log
-	x := float64(company)
-	c.x, c.xx, c.xy = c.x+x, c.xx+x*x, c.xy+x*log
+	c.running--
+	c.starts -= s.start - c.began.at
+	switch o {
+	case weir.Success:
+		c.add(1, took, log)
+	case weir.Overload:
+		c.overloads++
+	}
+	return c.complete()
 }
 
-// ripe stops the cohort filling once it has the size and has had the span of time,
-// and reports whether it is ready to be judged. An empty one is ready if calls are
-// being refused, so that a controller hears how a backlog drains.
-func (c *cohort) ripe(now totals, size int, ctl *control) bool {
-	span, usual := ctl.span, ctl.usual
-	if age := now.at - c.began.at; c.filling {
-		refusing := c.size == 0 && now.refused > c.began.refused
-		if age >= span && (c.size >= size || refusing) || age >= slowFill*span && c.size >= fewSamples {
+func (c *cohort) add(calls int, took time.Duration, log float64) {
+	n := float64(calls)
+	c.samples, c.sum, c.logs, c.squares = c.samples+calls, c.sum+n*float64(took), c.logs+n*log, c.squares+n*log*log
+}
+
+func (c *cohort) complete() bool { return !c.filling && c.running <= c.size/stragglers }
+
+func (c *cohort) hanging() bool { return 2*c.running >= max(c.size, 1) }
+
+// ripe stops the cohort filling once it has had the calls and the time, and reports
+// whether it is ready to be judged. An empty one is ready if calls are being
+// refused, so that a controller hears how a backlog drains.
+func (c *cohort) ripe(now totals, usual time.Duration) bool {
+	if age, span := now.at-c.began.at, max(usual, shortestCohort); c.filling {
+		refusing := c.size == 0 && now.rejected > c.began.rejected
+		if age >= span && (c.size >= cohortSize || refusing) || age >= slowFill*span && c.size >= fewCalls {
 			c.filling, c.sealed = false, now.at
 		}
 		return c.complete()
 	}
-	waited, stuck := now.at-c.sealed, stuckFactor*usual
-	if !c.hanging() {
-		return waited > longestWait*max(usual, time.Duration(c.sum/float64(max(c.samples, 1))))
-	}
-	return c.overtaken >= fewSamples && waited > stuck || waited > max(stuck, coldOverdue<<ctl.hangs)
-}
-
-// hanging reports whether too few calls have ended for the ages of the rest to
-// stand in for their latency.
-func (c *cohort) hanging() bool { return c.size > 0 && 2*c.ended <= c.size }
-
-func (c *cohort) complete() bool { return !c.filling && c.size-c.ended <= c.size/stragglers }
-
-// quick is the mean log latency of each whole batch's quickest call.
-func (c *cohort) quick() float64 {
-	var mean average
-	for _, log := range c.quickest[:min(max(c.size/batch, 1), batches)] {
-		if log > 0 {
-			mean.add(log, 1, batches)
-		}
-	}
-	return mean.value
-}
-
-// window ends the cohort. A few calls still in f count at their age so far. Many
-// are long polls if later calls have succeeded, and otherwise have hung.
-func (c *cohort) window(f *flight, now totals) Window {
-	left := c.size - c.ended
 	if c.hanging() {
-		if c.overtaken < fewSamples {
-			c.overloads += left
-		}
-		left = 0
+		return now.at-c.sealed > max(stuckFactor*usual, hungAfter)
 	}
-	for s := f.Newest(); left > 0; s = s.link.Older() {
-		if c.has(s.number) {
-			c.sample(s.number, s.inFlight+f.active(), now.at-s.start, latency.BucketOf(now.at-s.start))
-			left--
-		}
+	return c.complete() || now.at-c.sealed > longestWait*max(usual, time.Duration(c.sum/float64(max(c.samples, 1))))
+}
+
+// window ends the cohort.
+func (c *cohort) window(now totals) Window {
+	if c.hanging() {
+		c.overloads += c.running
+	} else if c.running > 0 {
+		age := max(now.at-c.began.at-c.starts/time.Duration(c.running), 1)
+		c.add(c.running, age, math.Log(float64(age)))
 	}
 	w := Window{
-		End: now.at, Length: now.at - c.began.at,
-		Admitted: int(now.admitted - c.began.admitted),
-		Rejected: int(now.refused - c.began.refused),
-		Served:   int(now.served - c.began.served),
-		InFlight: float64(c.inFlight) / float64(max(c.size, 1)), Peak: float64(c.peak), idle: now.idle - c.began.idle,
-		busy: c.busy, Samples: c.samples, Overloads: c.overloads, abandoned: c.overloads + c.abandoned,
+		Length:   now.at - c.began.at,
+		Admitted: now.admitted - c.began.admitted, Rejected: now.rejected - c.began.rejected, Served: now.served - c.began.served,
+		InFlight: float64(c.inFlight) / float64(max(c.size, 1)), Peak: float64(c.peak),
+		Samples: c.samples, Overloads: c.overloads,
 	}
 	if n := float64(c.samples); n > 0 {
 		w.Mean, w.Typical = max(time.Duration(c.sum/n), 1), time.Duration(math.Exp(c.logs/n))
 		w.Spread = math.Sqrt(max(c.squares-c.logs*c.logs/n, 0) / max(n-1, 1))
-		w.company, w.companySquared, w.companyByLog = c.x/n, c.xx/n, c.xy/n
-		w.quick = cmp.Or(c.quick(), c.logs/n)
-		w.servedMean = c.servedFor / time.Duration(max(w.Served, 1))
 	}
 	return w
 }

@@ -18,6 +18,9 @@ const (
 	// ceiling is the most that any count in a Config may be.
 	ceiling = 1_000_000_000
 
+	// leastLimit lets a fleet have more members than its backend has workers.
+	leastLimit = 0.2
+
 	defaultQueueSize        = 1000
 	defaultBackpressureSize = 100_000
 )
@@ -43,17 +46,15 @@ type Config struct {
 	Clock weir.Clock
 }
 
-// Target is the latency that admitted calls should stay under, with any
-// algorithm. On a breach the limiter halves the calls in flight, and halves
+// Target is the latency that each route's calls should stay under, with any
+// algorithm. On a breach the limiter halves that route's calls in flight, and halves
 // again while calls admitted after the cut still breach. A target that halving
 // does not help with is reported in Stats as unreachable, and sheds nothing more.
-type Target struct {
-	// P90 and P99 are from 1 µs to 1 h, or zero for none. P99 is at least P90.
-	P90, P99 time.Duration
-	// Window is how far back percentiles look, those in Stats too. A clear breach
-	// is acted on sooner. It is from 10 ms to 1 h, and 10 s by default.
-	Window time.Duration
-}
+//
+// P90 and P99 are from 1 µs to 1 h, or zero for none, and P99 is at least P90.
+// Window is how far back percentiles look, those in Stats too. It is from 10 ms to
+// 1 h, and 10 s by default. A clear breach is acted on sooner.
+type Target = target.Target
 
 // Queue lets calls wait for a slot, highest priority first. The queue absorbs
 // a burst in order. Once it has stood for MaxWait it serves the newest calls,
@@ -94,10 +95,10 @@ func (c Config) most() int {
 	return cmp.Or(c.MaxLimit, max(defaultMaxLimit, c.MinLimit))
 }
 
-// floor is the least that the limit falls to. A limit under 1 is met by refusing
+// floor is the least that a group's limit falls to. A limit under 1 is met by refusing
 // some calls while none is in flight, when nothing would wake one that waited.
-func (c Config) floor(controller Controller) float64 {
-	if _, ok := controller.(*auto); ok && c.MinLimit == 0 && c.Queue.size() == 0 {
+func (c Config) floor() float64 {
+	if c.MinLimit == 0 && c.Queue.size() == 0 {
 		return leastLimit
 	}
 	return float64(max(c.MinLimit, 1))
@@ -107,7 +108,7 @@ func (c Config) check() error {
 	errs := []error{
 		check.Optional("MaxLimit", c.MaxLimit, 1, ceiling),
 		check.Optional("MinLimit", c.MinLimit, 1, min(c.most(), ceiling)),
-		target.Target(c.Target).Check(),
+		c.Target.Check(),
 		check.Range("Queue.MaxWait", c.Queue.MaxWait, 0, 24*time.Hour),
 		check.Optional("Queue.Size", c.Queue.Size, 1, ceiling),
 	}

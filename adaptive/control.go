@@ -3,134 +3,133 @@ package adaptive
 import (
 	"cmp"
 	"math"
+	"runtime"
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/target"
 )
 
 const (
-	// ticksPerSpan is how often in a baseline the passing of time is acted on.
-	ticksPerSpan = 8
-	longestTick  = 100 * time.Millisecond
+	// The passing of time is acted on ticksPerLatency times in a latency, within these bounds.
+	ticksPerLatency           = 8
+	shortestTick, longestTick = 250 * time.Microsecond, 100 * time.Millisecond
 	// maxCauses bounds the metric series that a user's algorithm can create.
 	maxCauses = 32
 )
 
-// control is the limit, and the state of the loop that moves it.
+// control is the limits in force, and the state of the loop that moves them.
 type control struct {
-	limit float64
-	// The room that limit leaves, in parts, and what dither has yet to give out.
-	whole           int
-	fraction, carry float64
+	limit  limit
+	high   float64 // MaxLimit
+	groups []*group
 
-	// usual is how long a call should take, overdue how long is too long, and
-	// typical how long calls have lately taken.
-	usual, overdue, typical time.Duration
-	span                    time.Duration // the least that a cohort fills for
-
-	controller Controller
-	decision   Decision
-	low, high  float64
-	hangs      int // cohorts in a row that were given up on
-	streak     streak
-	// offered is the calls up to the last tick, the last of which came about offeredAt.
-	offered             uint64
-	offeredAt, tickedAt time.Duration
-	stepped             totals // when the governor last stepped
+	controller  Controller
+	decision    Decision
+	consultedAt time.Duration
+	usual       time.Duration // how long a call should take, or zero if that is unknown
+	cores       int
 
 	cause   weir.Cause
 	changes map[weir.Cause]uint64
 }
 
-// dither returns the whole numbers around the limit in turn, so that they average to it.
-func (c *control) dither() int {
-	if c.carry += c.fraction; c.carry >= 1 {
-		c.carry--
-		return c.whole + 1
-	}
-	return c.whole
-}
-
-// tick does all that depends on the passing of time.
+// tick does all that depends on the passing of time. Its cost grows with the number
+// of routes, and so does the time until the next.
 func (l *Limiter) tick() {
-	now, c := l.totals(), &l.control
-	l.gauges.update(now, c.decision.Capacity, c.limit)
-	if w, ok := c.controller.(watcher); ok {
-		l.watch(w, now)
+	now, freed := l.totals(), false
+	for _, r := range l.routes {
+		freed = r.writeOff(l.now) || freed
+		if r.governor != nil && r.governor.Due(l.now) {
+			l.govern(r)
+		}
 	}
-	if l.cohort.ripe(now, cmp.Or(c.decision.samples, defaultSamples), c) {
-		l.closeWindow()
+	l.gauge()
+
+	next := l.decision.Next
+	if l.cohort.ripe(now, l.usual) {
+		w := l.cohort.window(now)
+		l.openCohort()
+		l.consult(w)
+		l.enforce("")
+	} else if next > 0 && l.now-l.consultedAt >= next {
+		l.consult(Window{})
+		l.enforce("")
+	} else if freed {
+		l.reopen()
 	}
-	if l.governor != nil && l.governor.Due(l.now) {
-		l.govern(now)
-	}
-	l.due = l.now + min(c.span/ticksPerSpan, longestTick)
+	every := min(l.usual/ticksPerLatency, cmp.Or(l.decision.Next, longestTick), longestTick)
+	l.due = l.now + max(every, shortestTick, 2*sampleGap*time.Duration(len(l.routes)))
 }
 
-func (l *Limiter) openWindow() { l.cohort = cohort{filling: true, began: l.totals()} }
-
-func (l *Limiter) closeWindow() {
-	if l.cohort.hanging() {
-		l.control.hangs = min(l.control.hangs+1, mostHangs)
-	} else if l.cohort.size > 0 && l.now-l.cohort.sealed < coldOverdue {
-		l.control.hangs = 0
-	}
-	w := l.cohort.window(&l.flight, l.totals())
-	w.Limit, w.patient = l.control.limit, l.config.Queue.Backpressure
-	l.control.typical = cmp.Or(w.Typical, l.control.typical)
-	l.openWindow()
+// consult completes w, and keeps the controller's answer.
+func (l *Limiter) consult(w Window) {
 	defer l.survive()
-	l.adopt(l.control.controller.Update(w), w.Mean)
-	l.setLimit(l.control.decision.Cause)
+	if l.cores == 0 || l.cpu != weir.CPUFree {
+		l.cores = runtime.GOMAXPROCS(0)
+	}
+	w.End, w.Limit, w.Routes = l.now, cmp.Or(w.Limit, l.limit.value), l.records
+	w.Backpressure, w.CPU, w.Cores = l.config.Queue.Backpressure, l.cpu, l.cores
+	l.consultedAt = l.now
+	d := l.controller.Update(w)
+	if math.IsNaN(d.Limit) {
+		d.Limit = l.decision.Limit
+	}
+	l.decision, l.usual = d, cmp.Or(max(d.Baseline, 0), w.Mean, l.usual)
+}
+
+// tell passes a call's end to the Decision's OnCall.
+func (l *Limiter) tell(c Call) {
+	defer l.survive()
+	if limit, cause := l.decision.OnCall(c); limit != l.decision.Limit && !math.IsNaN(limit) {
+		l.decision.Limit = limit
+		l.setLimit(cause)
+	}
 }
 
 // survive, when deferred, keeps the limit as it is if a user's algorithm panics.
 // The panic would otherwise strike some unrelated call, with the lock held.
 func (l *Limiter) survive() {
 	if recover() != nil {
-		l.control.note(CausePanicked)
+		l.note(CausePanicked)
 	}
 }
 
-// adopt keeps a decision. If that has no baseline, mean stands in for one, unless it is zero.
-func (l *Limiter) adopt(d Decision, mean time.Duration) {
-	if math.IsNaN(d.Limit) {
-		d.Limit = l.control.decision.Limit
+// enforce puts the last decision into force, within the limiter's bounds. If a
+// limit moves, that is put down to cause or else to the decision's own.
+func (l *Limiter) enforce(cause weir.Cause) {
+	d := &l.decision
+	l.setLimit(cmp.Or(cause, d.Cause))
+	for len(l.groups) < len(d.Groups) {
+		l.groups = append(l.groups, new(group))
 	}
-	c := &l.control
-	c.decision = d
-	if usual := cmp.Or(max(d.Baseline, 0), mean); usual > 0 {
-		c.usual, c.overdue, c.span = usual, max(scale(usual, overdueFactor), usual+harmless), max(usual, shortestWindow)
-	}
-}
-
-func (l *Limiter) govern(now totals) {
-	before := l.control.stepped
-	l.control.stepped = now
-	pressed := now.refused > before.refused && l.governor.Cap() <= l.control.decision.Limit
-	load := max(now.inFlight(before)-float64(l.flight.stuck), 0)
-	if cause := l.governor.Step(l.now, load, pressed); cause != "" {
-		l.setLimit(cause)
-	}
-}
-
-// setLimit combines the controller's limit, the governor's cap and the bounds.
-func (l *Limiter) setLimit(cause weir.Cause) {
-	c := &l.control
-	limit := c.decision.Limit
-	if l.governor != nil {
-		limit = min(limit, l.governor.Cap())
-	}
-	if limit = clamp(limit, c.low, c.high); limit != c.limit {
-		c.note(cause)
-		if limit < c.limit {
-			l.backlog = l.flight.active()
+	for i, r := range l.routes {
+		if r.decision = (RouteDecision{}); i < len(d.Routes) {
+			r.decision = d.Routes[i]
+		}
+		var g *group
+		if n := r.decision.Group; n > 0 && n <= len(d.Groups) {
+			g = l.groups[n-1]
+		}
+		if g != r.group {
+			r.join(g, l.now)
 		}
 	}
-	// Stuck calls leave the limit, but never MaxLimit.
-	whole, fraction := math.Modf(min(limit, c.high-float64(l.flight.stuck)))
-	c.limit, c.whole, c.fraction, l.room = limit, int(whole), fraction, int(whole)
+	for i, g := range d.Groups {
+		if !math.IsNaN(g.Limit) && l.groups[i].set(clamp(g.Limit, l.config.floor(), l.high), l.groups[i].inFlight) {
+			l.note(cmp.Or(cause, g.Cause))
+		}
+	}
+	for _, r := range l.routes {
+		l.noteState(r)
+	}
 	l.reopen()
+}
+
+func (l *Limiter) setLimit(cause weir.Cause) {
+	if l.limit.set(clamp(l.decision.Limit, max(l.config.floor(), 1), l.high), l.inFlight) {
+		l.note(cause)
+	}
 }
 
 func (c *control) note(cause weir.Cause) {
@@ -144,4 +143,30 @@ func (c *control) note(cause weir.Cause) {
 		c.changes = map[weir.Cause]uint64{}
 	}
 	c.changes[cause]++
+}
+
+// aim gives r a governor for the Config's Target.
+func (l *Limiter) aim(r *route) {
+	old := r.governor
+	r.governor, r.stepped = target.New(l.config.Target, 1, l.now), r.totals(l.now)
+	if r.governor == nil {
+		r.ceiling = ceiling
+	} else if old != nil {
+		r.governor.Inherit(old)
+	}
+}
+
+func (l *Limiter) govern(r *route) {
+	before, now := r.stepped, r.totals(l.now)
+	r.stepped = now
+	tightest := r.governor.Cap() <= l.limit.value && (r.group == nil || r.governor.Cap() <= r.group.value)
+	load := float64(now.busy-before.busy)/float64(max(now.at-before.at, 1)) - float64(r.flight.Len()-r.InFlight)
+	if cause := r.governor.Step(l.now, max(load, 0), tightest && now.rejected > before.rejected); cause != "" {
+		if r.ceiling = ceiling; r.governor.Cap() < l.high {
+			r.ceiling = max(int(math.Round(r.governor.Cap())), l.config.MinLimit)
+		}
+		l.note(cause)
+		l.noteState(r)
+		l.reopen()
+	}
 }

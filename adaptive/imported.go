@@ -56,12 +56,15 @@ func (a *Imported) NewController() (Controller, error) {
 		return nil, errors.New("Imported.New returned nil")
 	}
 	c.Window, c.WindowSize = cmp.Or(a.Window, importedWindow), cmp.Or(a.WindowSize, importedSamples)
+	c.onCall = c.observe
 	return c, nil
 }
 
 type imported struct {
 	Imported
 	estimator Estimator
+	onCall    func(Call) (float64, weir.Cause)
+	limit     float64
 
 	// Of the window under way:
 	due, fastest    time.Duration
@@ -71,46 +74,39 @@ type imported struct {
 
 // Update picks up a limit that has moved between samples, as a settable one does.
 func (c *imported) Update(Window) Decision {
-	return Decision{Limit: float64(c.estimator.EstimatedLimit()), Cause: CauseUpdate}
+	c.limit = float64(c.estimator.EstimatedLimit())
+	return Decision{Limit: c.limit, Cause: CauseUpdate, OnCall: c.onCall}
 }
 
-// observe is told of each call that succeeds or meets overload, while it is
-// still in flight. An estimator needs these, which no [Window] holds.
-func (c *imported) observe(l *Limiter, took time.Duration, dropped bool) {
-	inFlight := l.flight.active()
+func (c *imported) observe(call Call) (float64, weir.Cause) {
+	now, dropped := call.Start+call.Took, call.Outcome == weir.Overload
 	if c.EachCall {
-		c.sample(l, took, inFlight, dropped)
-		return
+		return c.sample(now, call.Took, int(call.InFlight), dropped)
 	}
-	if !dropped && took < importedMinRTT {
-		return
+	if !dropped && call.Took < importedMinRTT {
+		return c.limit, ""
 	}
-	c.peak, c.dropped = max(c.peak, inFlight), c.dropped || dropped
+	c.peak, c.dropped = max(c.peak, int(call.InFlight)), c.dropped || dropped
 	if dropped {
-		return
+		return c.limit, ""
 	}
-	c.fastest = min(c.fastest, took)
-	if c.successes++; c.successes > c.WindowSize && l.now > c.due {
-		c.sample(l, c.fastest, c.peak, c.dropped)
-		c.due, c.fastest, c.successes, c.peak, c.dropped = l.now+c.Window, math.MaxInt64, 0, 0, false
+	c.fastest = min(c.fastest, call.Took)
+	if c.successes++; c.successes <= c.WindowSize || now <= c.due {
+		return c.limit, ""
 	}
+	limit, cause := c.sample(now, c.fastest, c.peak, c.dropped)
+	c.due, c.fastest, c.successes, c.peak, c.dropped = now+c.Window, math.MaxInt64, 0, 0, false
+	return limit, cause
 }
 
-func (c *imported) sample(l *Limiter, rtt time.Duration, inFlight int, dropped bool) {
-	defer l.survive()
-	c.estimator.OnSample(int64(l.now-rtt), int64(rtt), inFlight, dropped)
-	limit := float64(c.estimator.EstimatedLimit())
-	var cause weir.Cause
-	switch before := l.control.decision.Limit; {
-	case limit == before:
-		return
-	case limit > before:
-		cause = CauseRoom
+func (c *imported) sample(now, rtt time.Duration, inFlight int, dropped bool) (float64, weir.Cause) {
+	c.estimator.OnSample(int64(now-rtt), int64(rtt), inFlight, dropped)
+	before := c.limit
+	switch c.limit = float64(c.estimator.EstimatedLimit()); {
+	case c.limit > before:
+		return c.limit, CauseRoom
 	case dropped:
-		cause = CauseOverload
-	default:
-		cause = CauseLatency
+		return c.limit, CauseOverload
 	}
-	l.control.decision.Limit = limit
-	l.setLimit(cause)
+	return c.limit, CauseLatency
 }

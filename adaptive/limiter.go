@@ -1,14 +1,14 @@
 // Package adaptive limits the calls in flight to what a backend can serve
 // without queueing, and finds that number by itself.
 //
-// A [Limiter] enforces a limit and times each call. It groups calls into
-// cohorts, and hands each cohort's measurements, a [Window], to a [Controller],
-// which returns the next limit. The baseline is the latency of calls that meet
-// no queue. [Auto], the default algorithm, admits everything until latency
-// stands well above the baseline, or a server's cores are swamped.
+// A [Limiter] enforces limits and times each call. It hands what it has measured,
+// a [Window], to a [Controller], which returns the next limits, a [Decision].
+// [Auto], the default algorithm, admits everything until it has evidence that
+// calls are slow because too many are in flight. It then holds back the routes
+// that cause that.
 //
 // When there is not room for all, the limiter sheds the lowest priorities and
-// the heaviest tenants first, or lets calls wait in a [Queue].
+// the heaviest tenants and routes first, or lets calls wait in a [Queue].
 package adaptive
 
 import (
@@ -21,7 +21,6 @@ import (
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/latency"
 	"github.com/weir/weir/internal/tally"
-	"github.com/weir/weir/internal/target"
 )
 
 const (
@@ -31,44 +30,49 @@ const (
 	floodGap  = 100 * time.Microsecond
 )
 
-var errAtLimit = weir.Reject(weir.AtLimit, 0)
-
 // Limiter is a [weir.Gate] that bounds the calls in flight. It is safe for
 // concurrent use. It has no goroutine and needs no closing: it does its
 // bookkeeping as calls arrive and end.
 type Limiter struct {
 	clock weir.Clock
-	// shut, when not zero, lets ordinary calls be refused without the lock.
-	// Every shut'th of them takes it anyway, so that time passes in a hang.
-	shut atomic.Uint64
-	_    [40]byte // keeps what is mostly read off the cache line of what is written
+	// shut is a route whose ordinary calls may be refused without the lock. Every
+	// stride'th of them takes it anyway, so that time passes in a hang.
+	shut   atomic.Pointer[route]
+	stride atomic.Uint64
+	_      [32]byte // keeps what is mostly read off the cache line of what is written
 
-	mu          sync.Mutex
-	now         time.Duration // the latest clock reading seen under mu
-	due         time.Duration // nothing but a call's end needs attention before this
-	room        int           // the limit as a whole number, for now
-	backlog     int           // what is left of the calls in flight at the last cut
-	cpu         weir.CPU      // as the last call found it
-	swampedRoom int           // zero unless the cores are swamped
-	flight      flight
-	completed   [weir.NumOutcomes]uint64
-	cohort      cohort
-	shares      *shares          // nil unless recent calls named a tenant or priority
-	governor    *target.Governor // nil without a Target
-	latencies   latency.Window
-	queue       queue
-	control     control
-	gauges      gauges
-	config      Config
+	mu        sync.Mutex
+	now       time.Duration // the latest clock reading seen under mu
+	due       time.Duration // nothing but a call's end needs attention before this
+	inFlight  int
+	admitted  uint64
+	completed [weir.NumOutcomes]uint64
+	cpu       weir.CPU // as the last call found it
+	spare     []*slot
 
-	rejections tally.Rejections
+	lastRoute *route
+	byName    map[string]*route
+	routes    []*route
+	records   []*Route // of routes
+
+	control
+	cohort    cohort
+	shares    *shares // nil unless recent calls named a tenant or priority
+	origins   *origins
+	latencies latency.Window
+	queue     queue
+	gauges
+	config Config
+
+	rejections tally.Rejections // but for those in a route's shed
 }
 
 // New returns a limiter, or an error that names the invalid field of c.
 func New(c Config) (*Limiter, error) {
 	l := &Limiter{clock: clock.Or(c.Clock)}
 	l.now = l.clock.Now()
-	l.gauges.since.at = l.now
+	l.due, l.gaugedAt = l.now, l.now
+	l.stride.Store(1)
 	if err := l.configure(c); err != nil {
 		return nil, err
 	}
@@ -77,34 +81,34 @@ func New(c Config) (*Limiter, error) {
 
 // Acquire admits a call if there is room. Otherwise it refuses, or waits if the
 // limiter has a [Queue]. A call whose context has already ended is not admitted.
-func (l *Limiter) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
-	if stride := l.shut.Load(); stride != 0 && ordinary(&r) {
-		if l.rejections.Add(weir.AtLimit, weir.Normal)&(stride-1) == 0 {
+func (l *Limiter) Acquire(ctx context.Context, request weir.Request) (weir.Permit, error) {
+	if r := l.shut.Load(); r != nil && r.Name == request.Route && ordinary(&request) && request.Origin == 0 {
+		if r.shed.Add(1)&(l.stride.Load()-1) == 0 {
 			l.poll()
 		}
-		return weir.Permit{}, errAtLimit
+		return weir.Permit{}, r.atLimit
 	}
 	if err := ctx.Err(); err != nil {
-		l.rejections.Add(weir.Deadline, r.Priority)
+		l.rejections.Add(weir.Deadline, request.Priority)
 		return weir.Permit{}, err
 	}
 
 	now := l.clock.Now()
 	l.mu.Lock()
+	if request.CPU != l.cpu {
+		l.noteCPU(request.CPU)
+	}
 	l.advance(now)
-	if r.CPU != l.cpu {
-		l.noteCPU(r.CPU)
+	r := l.route(request.Route)
+	if l.shares != nil || !ordinary(&request) {
+		l.noteShares(&request)
 	}
-	room := l.usable()
-	if l.shares != nil || !ordinary(&r) {
-		room = l.roomFor(&r)
-	}
-	if l.flight.active() < room {
-		permit := l.admit(ctx, &r)
+	if l.answer(r, &request) {
+		permit := l.admit(ctx, r, &request)
 		l.mu.Unlock()
 		return permit, nil
 	}
-	w, err := l.refuseOrEnqueue(ctx, &r)
+	w, err := l.refuseOrEnqueue(ctx, r, &request)
 	l.mu.Unlock()
 	if err != nil {
 		return weir.Permit{}, err
@@ -114,81 +118,73 @@ func (l *Limiter) Acquire(ctx context.Context, r weir.Request) (weir.Permit, err
 
 func ordinary(r *weir.Request) bool { return r.Priority == weir.Normal && r.Tenant == "" }
 
-func (l *Limiter) admit(ctx context.Context, r *weir.Request) weir.Permit {
-	s := l.flight.add(l, l.now)
-	s.ctx, s.served, s.refused = ctx, l.completed[weir.Success], l.gauges.refused
-	if l.cohort.filling {
-		s.inFlight = l.flight.active()
-		l.cohort.join(s)
-		l.cohort.busy = l.cohort.busy || r.CPU != weir.CPUFree
+// answer reports whether to admit a new call.
+func (l *Limiter) answer(r *route, request *weir.Request) bool {
+	if request.Origin == 0 || r.group == nil && l.limit.value == l.high {
+		return l.hasRoom(r, request, false)
 	}
-	if l.shares != nil {
-		l.shares.admitted(r, l.config.TenantWeights)
+	o := l.origin(request.Origin)
+	known := o.id == request.Origin
+	if known && l.now < o.refusedUntil {
+		return false
 	}
-	return weir.NewPermit(s, s.number)
+	*o = origin{id: request.Origin, refusedUntil: o.refusedUntil}
+	if l.hasRoom(r, request, known && o.refusedUntil == 0) {
+		o.refusedUntil = 0
+		return true
+	}
+	o.refusedUntil = l.now + r.Calls.Mean/2 // long enough for calls that were made together
+	return false
 }
 
-// Release implements [weir.Slot].
-func (s *slot) Release(number uint64, o weir.Outcome) {
-	l := s.limiter
-	now := l.clock.Now()
-	l.mu.Lock()
-	if s.number == number {
-		l.advance(now)
-		l.finish(s, o)
+// hasRoom reports whether a call is within all of its limits. It has all the
+// favour if its request has begun.
+func (l *Limiter) hasRoom(r *route, request *weir.Request, begun bool) bool {
+	g, room := r.group, l.usable()
+	if l.inFlight < room && (g == nil || g.inFlight < g.room) && r.InFlight < r.ceiling && (l.shares == nil || !l.shares.contended()) {
+		return true // favour could only add to that
 	}
-	l.mu.Unlock()
+	var fair float64
+	if begun {
+		fair = 1
+	}
+	favour := l.favour(request, fair)
+	if g != nil && g.inFlight-favoured(fair, siblings) >= g.room+favoured(l.favour(request, max(fair, g.favour(r))), g.headroom(g.room, g.inFlight)) && !g.clogged(r, l.now) {
+		return false
+	}
+	if r.InFlight-r.ceiling >= favoured(favour, max(r.ceiling, leastHeadroom)) {
+		return false
+	}
+	most := int(l.high)
+	high := min(room+l.limit.headroom(room, l.inFlight), most)
+	if l.shares != nil && l.shares.contended() {
+		room = min(room, most-most/3)
+	}
+	return l.inFlight < room+favoured(favour, high-room)
 }
 
-func (l *Limiter) finish(s *slot, o weir.Outcome) {
-	l.completed[o]++
-	took, member := l.now-s.start, l.cohort.has(s.number)
-	overloaded := o == weir.Overload || o == weir.Ignore && l.abandoned(s, took)
-	l.noteEnd(s, o == weir.Success, overloaded)
-	switch {
-	case o == weir.Success:
-		l.cohort.servedFor += min(took, 4*stuckFactor*l.control.usual)
-		if bucket := l.latencies.Add(l.now, took); member {
-			l.cohort.sample(s.number, s.inFlight+l.flight.active(), took, bucket)
-		} else if s.number > l.cohort.first && !l.cohort.filling {
-			l.cohort.overtaken++
-		}
-	case overloaded && member:
-		l.cohort.overloads++
-	case overloaded:
-		l.cohort.abandoned++
+func favoured(favour float64, headroom int) int { return int(favour*float64(headroom) + 0.5) }
+
+// usable is the room that the cores leave.
+func (l *Limiter) usable() int {
+	if l.cpu == weir.CPUSwamped && l.decision.Swamped > 0 {
+		return min(l.limit.room, max(l.decision.Swamped, l.config.MinLimit))
 	}
-	if l.governor != nil && (o == weir.Success || overloaded) {
-		l.governor.Observe(s.start, l.now, overloaded)
-	}
-	if c, ok := l.control.controller.(*imported); ok && (o == weir.Success || overloaded) {
-		c.observe(l, took, overloaded)
-	}
-	stuck := l.flight.stuck
-	if l.flight.remove(s, l.now); l.flight.stuck < stuck {
-		l.setLimit("")
-	}
-	if member {
-		l.cohort.ended++
-		if l.cohort.complete() {
-			l.closeWindow()
-		}
-	}
-	if l.control.fraction > 0 {
-		l.room = l.control.dither()
-	}
-	l.reopen()
+	return l.limit.room
 }
 
-// abandoned reports whether a call's caller gave up because it was taking too long.
-func (l *Limiter) abandoned(s *slot, took time.Duration) bool {
-	return (took > scale(l.control.overdue, giveUpFactor/overdueFactor) || took > coldGiveUp && l.completed[weir.Success] == 0) && s.ctx.Err() != nil
+// noteCPU takes in a call's word on the cores.
+func (l *Limiter) noteCPU(cpu weir.CPU) {
+	if l.cpu = cpu; l.usable() < l.limit.room {
+		l.note(CauseSwamped)
+		l.limit.backlog = l.inFlight
+	}
 }
 
 // reopen gives out whatever room there now is.
 func (l *Limiter) reopen() {
-	if l.shut.Load() != 0 {
-		l.shut.Store(0)
+	if l.shut.Load() != nil {
+		l.shut.Store(nil)
 	}
 	if l.queue.len > 0 {
 		l.grant()
@@ -211,10 +207,10 @@ func (l *Limiter) poll() {
 	defer l.mu.Unlock()
 	flood := now-l.now < floodGap
 	l.advance(now)
-	switch stride := l.shut.Load(); {
+	switch stride := l.stride.Load(); {
 	case stride > 1 && !flood:
-		l.shut.Store(1)
-	case stride > 0 && stride < maxStride && flood:
-		l.shut.Store(2 * stride)
+		l.stride.Store(1)
+	case stride < maxStride && flood:
+		l.stride.Store(2 * stride)
 	}
 }

@@ -1,160 +1,267 @@
 package adaptive
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/compare"
 )
 
 const (
-	// Overdue calls are a pile-up once those in flight are so many times the safe
-	// number. If more are arriving than before, or some time out, load is the likely
-	// cause. If not, the backend may just be slower. If hardly any end, the way to
-	// it may be longer.
-	surgePile, slowPile, silentPile = 2, 5, 16
-	// silence is the share of arrivals below which hardly any are ending.
-	silence = 0.2
-	// surgeRise is the rise in arrivals, beyond noise, that makes a surge.
-	surgeRise = 1.3
-	// leastLoad is a number of busy workers that overloads no backend. Arrivals
-	// that would keep fewer busy at the baseline are no surge, but slower calls.
-	leastLoad = 0.25
-	// Small numbers swing by chance, and more so at a backend with few workers.
-	slack, coupledSlack = 8, 24
-
-	// A window is slow from this slowdown.
-	standing = 1.5
-	// gather is the baselines between the times at which a slow spell is probed.
-	gather = 4
-	// doubtSlowdown is the most that such a probe would leave of a queue.
-	doubtSlowdown = 2
-
-	// After an overload a guard stays for guardFor baselines, at guardFactor times
-	// the last limit, so that another wave is stopped before it piles up.
-	guardFactor, guardFor = 2, 1000
+	// slack calls more than usual in flight is a queue that chance seldom makes,
+	// even at 80% load on one worker.
+	slack = 24
+	// A wait under leastWait is no queue, however quick calls should be. A scheduler
+	// or collector causes as much, and a real overload soon causes more.
+	leastWait = 5 * time.Millisecond
+	// A pile-up tells nothing until the log of the number in flight has risen by leastGrowth.
+	leastGrowth = 0.2
+	// Slow calls that show no pile-up are settled after standingFor latencies and
+	// standingCalls calls, or chanceCalls if they do queue.
+	standingFor, standingCalls, chanceCalls = 16, 48, 250
+	// Under random arrivals the log of the number in flight swings by about 1.6 over
+	// its square root. Under leastSwing, something holds it.
+	leastSwing     = 0.6
+	plainlySlow    = 2.5
+	mostUnanswered = 4096
+	usualSwing     = 2
+	leastThird     = 6
+	// Calls only time out once timeoutStreak have, with each success making up for timeoutsPerSuccess.
+	timeoutStreak, timeoutsPerSuccess = 16, 8
+	// The routes behind one queue wait alike, within this factor.
+	alike = 3
+	// Calls made for admitted requests are left to the limiter that admitted those,
+	// until their latency has risen by a further nestedQueue baselines.
+	nestedQueue    = 1.5
+	nestedPatience = 30
 )
 
-// open admits everything, learns the baseline, and watches for a queue.
-type open struct {
-	guardUntil time.Duration
-	silent     bool // calls stopped ending, and no calm window has followed
-	calm       calm
-	spell      spell
+// slowest returns the signal that is slow, if any, and the gaps if both are.
+func (r *watched) slowest() (slow *signal) {
+	for s := range r.signals {
+		if s.slow {
+			slow = s
+		}
+	}
+	return slow
 }
 
-// start opens the limiter. Calls that would rather wait lose nothing by a slow
-// start, and ten thousand at once could bring a backend down.
-func (a *auto) start(w Window) {
-	a.state, a.limit = &open{}, math.Inf(1)
-	if w.patient {
-		a.limit = slack
+// backlog is how many more of r's calls are in flight than is known to be harmless.
+func (r *watched) backlog(now time.Duration) float64 {
+	if now > r.harmlessUntil {
+		r.harmless = 0
 	}
+	return float64(r.InFlight) - max(r.calls.usual, r.harmless)
 }
 
-// reopen lifts the limit to guard, or altogether if that is +Inf.
-func (a *auto) reopen(w Window, guard float64) {
-	if w.patient {
-		guard = min(guard, guardFactor*a.safe+slack)
-	}
-	o := &open{guardUntil: w.End + guardFor*a.baseline.latency()}
-	o.calm.rate = average{float64(w.Admitted), w.offered()}
-	a.enter(o, guard, CauseRecovered)
-}
-
-func (o *open) judge(a *auto, w Window) {
-	b := &a.baseline
-	switch {
-	case w.Overloads > w.Samples:
-		a.probeAfterTimeouts(min(w.InFlight, max(a.safe, w.throughput()*b.latency().Seconds())), w.throughput())
-		return
-	case w.Samples == 0:
-		return
-	case !b.known():
-		b.estimate, a.safe = estimateOf(w), w.InFlight
-		return
-	case w.Overloads > 0 && a.rule != nil:
-		a.steer(w.Peak)
-		w.Limit = w.Peak
-		a.state.judge(a, w)
-		return
-	}
-
-	e := estimateOf(w)
-	if b.learn(e) {
-		a.capacity = 0
-	}
-	if b.slowdown(e) < standing || !e.slowerThan(b.estimate) || a.emptied(w) {
-		o.noteCalm(a, w)
-		return
-	}
-
-	switch o.spell.add(w, &o.calm, b) {
-	case undecided:
-	case normal:
-		o.noteCalm(a, w)
-	case level:
-		a.safe = max(a.safe, w.InFlight/2)
-	case slower:
-		b.replace(o.spell.latency)
-		a.capacity, a.safe, o.calm = 0, w.InFlight, calm{rate: o.calm.rate}
-		o.noteCalm(a, w)
-	case surging:
-		a.probeAfterPileUp(alarm{inFlight: w.InFlight, throughput: w.throughput()}, o.calm.rate.value, CauseLatency)
-	case doubtful:
-		if a.wakeAt == 0 {
-			a.wakeAt = boundary(w.End, gather*b.latency())
+// examine looks for the queue, if any, behind each open route that is in trouble.
+func (a *auto) examine(suspects []*watched) {
+	slices.SortStableFunc(suspects, func(x, y *watched) int { return cmp.Compare(y.backlog(a.now), x.backlog(a.now)) })
+	var seen []*watched
+	for _, r := range suspects {
+		s := r.slowest()
+		switch {
+		case r.bottleneck != nil || slices.Contains(seen, r):
+		case r.timingOut():
+			a.hold(slices.DeleteFunc(slices.Clone(a.routes), func(o *watched) bool { return o.bottleneck != nil || o != r && !o.timingOut() })).afterTimeouts()
+		case s != nil:
+			set := a.slowLike(s)
+			for _, o := range set {
+				seen = append(seen, o.route)
+			}
+			if !a.pilingUp(set) {
+				a.settle(set)
+			}
 		}
 	}
 }
 
-// emptied reports whether w's queue was of the limiter's own calls, and went away.
-// Calls that come in bunches find far more in flight than there are on average.
-func (a *auto) emptied(w Window) bool {
-	bunched := w.InFlight-1 > 2*w.throughput()*w.Mean.Seconds()
-	return w.idle > scale(w.Length, leastIdle) && (bunched || a.baseline.coupling.strength() > 0.5)
-}
-
-func (o *open) noteCalm(a *auto, w Window) {
-	a.baseline.noteSteady(w)
-	a.baseline.calmWindows++
-	a.safe, a.wakeAt = (a.safe+w.InFlight)/2, 0
-	o.spell, o.silent = spell{}, false
-	o.calm.add(w)
-	if w.throughput() > a.capacity*(1+sigmas/math.Sqrt(float64(w.Served))) {
-		a.capacity = 0
+// timingOut reports whether r's calls have stopped succeeding, and take long to fail.
+func (r *watched) timingOut() bool {
+	if r.Admitted-r.answered >= mostUnanswered && r.calls.known() && !r.streamed && r.Ended-r.endedBefore < mostUnanswered/2 {
+		return true
 	}
-	switch {
-	case w.End > o.guardUntil && !w.patient:
-		a.limit, a.cause = math.Inf(1), CauseRecovered
-	case w.Rejected > 0:
-		a.limit, a.cause = guardFactor*a.limit, CauseRoom
-	}
-}
-
-// wake checks by a dip whether the slow spell is a queue.
-func (o *open) wake(a *auto) {
-	slow := o.spell.latency
-	keep := min(a.dip(1), doubtSlowdown/a.baseline.slowdown(slow))
-	a.confirmed = 0
-	a.probe(&probing{kind: doubt, above: slow, doubted: slow, throughput: o.spell.throughput}, slow.inFlight*keep, CauseLatency)
-}
-
-func (o *open) alarm(a *auto, al alarm) {
-	b := &a.baseline
-	if !b.known() {
-		if al.offered*al.guess.Seconds() < leastLoad {
-			return
+	if r.timeouts >= timeoutStreak {
+		for _, c := range slices.Backward(r.Calls.Recent) {
+			if c.Took > 0 {
+				return c.Took > max(giveUpFactor*r.calls.mean, 2*leastWait)
+			}
 		}
-		log := math.Log(float64(al.guess))
-		b.estimate = estimate{n: 1, log: log, quick: log, mean: float64(al.guess)}
 	}
-	pile, chance := float64(slowPile), slack+coupledSlack*b.coupling.strength()
-	switch rise := al.offered/o.calm.rate.value - 1/math.Sqrt(float64(al.streak)); {
-	case al.offered*b.latency().Seconds() >= leastLoad && (!b.trusted() || rise > surgeRise), al.timeouts > 1:
-		pile = surgePile
-	case o.silent || al.inFlight > slowPile*a.safe && al.throughput < silence*al.offered:
-		pile, o.silent = silentPile, true
+	return false
+}
+
+// slowLike returns s, and the slow signals of other open routes that wait or are
+// stretched about as much.
+func (a *auto) slowLike(s *signal) []*signal {
+	near := func(x, y float64) bool { return x < alike*y && y < alike*x }
+	set := []*signal{s}
+	for _, r := range a.routes {
+		o := r.slowest()
+		if o == nil || o == s || r.bottleneck != nil {
+			continue
+		}
+		mine, theirs := math.Expm1(s.rise), math.Expm1(o.rise)
+		if near(mine, theirs) || near(mine*float64(s.typical), theirs*float64(o.typical)) {
+			set = append(set, o)
+		}
 	}
-	if al.inFlight > min(pile*a.safe+chance, a.limit-1) {
-		a.probeAfterPileUp(al, o.calm.rate.value, CauseOverdue)
+	return set
+}
+
+func routesOf(set []*signal) (routes []*watched) {
+	for _, s := range set {
+		routes = append(routes, s.route)
+	}
+	return routes
+}
+
+// pilingUp holds the routes of set, and reports true, if their calls are piling up
+// in a queue. A pile-up is a free experiment, as it admits calls beside ever more
+// others. If the later ones were no slower for that, there is no queue.
+func (a *auto) pilingUp(set []*signal) bool {
+	var backlog, served float64
+	for _, s := range set {
+		backlog, served = backlog+s.route.backlog(a.now), served+float64(s.route.Calls.Served-s.ended)
+	}
+	if backlog < slack || a.now-set[0].since < scale(set[0].mean, nestedPatience*set[0].route.nested()) {
+		return false
+	}
+	if s := set[0]; s.collect(&a.scratch[0], s.stretch(a.now).of(s.Recent), a.now).unharmed(&s.baseline) {
+		return false
+	}
+	parts := func(from, to int) func(*signal) ([]Call, []Call) {
+		return func(s *signal) ([]Call, []Call) { thirds := s.thirds(a.now); return thirds[from], thirds[to] }
+	}
+	calls := 0
+	for _, s := range set {
+		calls += len(s.thirds(a.now)[0])
+	}
+	queued := calls >= leastThird && compare.Judge(a.experiment(set, parts(0, 2))) == compare.Queue
+	for third := 0; queued && third < 2; third++ { // or latency took one step, and is level again
+		rise, growth := a.experiment(set, parts(third, third+1))
+		queued = rise.Log > growth/3
+	}
+	// Cores that thrash soon finish nothing, and only the very first calls differ.
+	for n := firstCalls; !queued && served < backlog && n < keptCalls/3 && set[0].dwindling(a.now); n *= 2 {
+		queued = compare.Judge(a.experiment(set, func(s *signal) ([]Call, []Call) { return s.firstSlow(n, a.now) })) == compare.Queue
+	}
+	if queued {
+		a.hold(routesOf(set)).afterPileUp(set, served < backlog)
+	}
+	return queued
+}
+
+// experiment returns how much worse some later calls of each signal fared than some
+// earlier ones, and how much the log of the number in flight had grown. It returns
+// no rise if the later ones do not matter.
+func (a *auto) experiment(set []*signal, pick func(*signal) (early, late []Call)) (compare.Rise, float64) {
+	var rise blend
+	var growth, slowdown float64
+	var wait time.Duration
+	for _, s := range set {
+		first, last := pick(s)
+		early, late := s.collect(&a.scratch[0], first, a.now), s.collect(&a.scratch[1], last, a.now)
+		if n := min(early.calls(), late.calls()); n > 0 {
+			rise.add(late.worse(early), n)
+			growth += n * (late.meanLoad() - early.meanLoad())
+			slowdown += n * (math.Exp(late.worse(&s.baseline).Log) - 1 - nestedQueue*s.route.nested())
+			wait = max(wait, late.typical()-s.typical)
+		}
+	}
+	if growth /= rise.weight; growth > leastGrowth/2 && slowdown > 0 && wait > leastWait {
+		return rise.rise(), growth
+	}
+	return compare.Rise{}, 0
+}
+
+// thirds divides the slow calls that are ripe by time. The very first are left out,
+// as they may have come before whatever changed.
+func (s *signal) thirds(now time.Duration) [3][]Call {
+	calls := s.stretch(now).of(s.Recent)
+	first := len(calls) / 8
+	for first < len(calls)/2 && float64(calls[first].InFlight) < s.usual+usualSwing*math.Sqrt(s.usual) {
+		first++
+	}
+	calls = calls[first:]
+	third := (len(calls) + 1) / 3
+	return [3][]Call{calls[:third], calls[third : len(calls)-third], calls[len(calls)-third:]}
+}
+
+// dwindling reports whether the slow calls are ending no faster than they did at first.
+func (s *signal) dwindling(now time.Duration) bool {
+	more := 0
+	for _, c := range s.stretch(now).of(s.Recent) {
+		if c.Took > scale(s.typical, plainlySlow) && c.Outcome == weir.Success {
+			more += cmp.Compare(c.Start+c.Took-s.since, scale(now-s.since, 0.6))
+		}
+	}
+	return more <= 0
+}
+
+// firstSlow returns the first n calls that were slower than the baseline, and the next 2n.
+func (s *signal) firstSlow(n int, now time.Duration) (first, next []Call) {
+	for _, c := range s.stretch(now).of(s.Recent) {
+		if c.Took == 0 || c.Took > scale(s.typical, plainlySlow) {
+			if first = append(first, c); len(first) == 3*n {
+				return first[:n], first[n:]
+			}
+		}
+	}
+	return nil, nil
+}
+
+// nested is the share of r's calls that were made for admitted requests.
+func (r *watched) nested() float64 { return float64(r.Nested) / float64(max(r.Admitted, 1)) }
+
+// settle decides about calls that have long been slow without piling up. The number
+// in flight swings by chance, which is an experiment too. If that shows no queue,
+// this latency is the new baseline. If it cannot tell, as when a fixed number of
+// callers each wait for their answer, a probe must.
+func (a *auto) settle(set []*signal) {
+	s := set[0]
+	calls := span{s.since, a.now - s.ripe()}.of(s.Recent)
+	if len(calls) < standingCalls || a.now-s.since < standingFor*max(s.ripe(), leastWait) {
+		return
+	}
+	thirds := s.thirds(a.now)
+	early, late := s.collect(&a.scratch[0], thirds[0], a.now), s.collect(&a.scratch[1], thirds[2], a.now)
+	if differs(late.slower(early)) && len(calls) < chanceCalls || a.now-s.since < standingFor*early.typical() || late.served*endedShare < late.n {
+		return
+	}
+	middle, wait, failing := math.Exp(late.meanLoad()), late.typical()-s.typical, late.failing(&s.baseline) > tolerance
+	few, many := &a.scratch[0], &a.scratch[1]
+	few.reset()
+	many.reset()
+	for _, c := range calls[len(calls)/3:] {
+		if float64(c.InFlight) > middle {
+			many.add(c, a.now, s.ripe())
+		} else {
+			few.add(c, a.now, s.ripe())
+		}
+	}
+	verdict, swing := compare.Unsure, 0.0
+	if few.calls() > 0 && many.calls() > 0 {
+		swing = many.meanLoad() - few.meanLoad()
+		verdict = compare.Judge(many.worse(few), swing)
+	}
+	pinned := swing*math.Sqrt(middle) < leastSwing && s.route.Calls.Served-s.ended > standingFor*int(middle) && middle > 2
+	switch {
+	case !failing && (wait < leastWait || verdict != compare.Queue && !pinned):
+		for _, s := range set {
+			s.route.noteTrouble(s, a.now)
+			s.accept(span{s.since + (a.now-s.ripe()-s.since)/2, a.now - s.ripe()}, a.now, few)
+		}
+	case len(calls) < chanceCalls:
+	case s.probeAt < s.since:
+		s.probeAt = boundary(a.now, standingFor*s.mean)
+	case a.now < s.probeAt:
+	case verdict == compare.Queue && !failing:
+		a.hold(routesOf(set)).afterPileUp(set, false)
+	default:
+		a.hold(routesOf(set)).inDoubt(set)
 	}
 }

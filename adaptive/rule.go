@@ -6,8 +6,8 @@ import "github.com/weir/weir"
 // round to the next limit, and why.
 //
 // It steers within the states of [Auto], which do what every rule needs done.
-// They admit everything until there is evidence of overload, cut when calls
-// hang, probe for the baseline, keep an unused limit from growing, and lift the
+// They admit everything until there is evidence of overload, choose the routes to
+// hold, cut when calls hang, probe for the baseline, keep an unused limit from growing, and lift the
 // limit when the overload has gone.
 type Rule func(Round) (limit float64, cause weir.Cause)
 

@@ -1,7 +1,9 @@
 package adaptive
 
 import (
+	"cmp"
 	"hash/maphash"
+	"time"
 
 	"github.com/weir/weir"
 )
@@ -13,9 +15,6 @@ import (
 // that goes unused is anybody's. Under MaxLimit, the headroom is cut out of the
 // limit instead, and only while calls are being refused.
 const (
-	// leastHeadroom lets favoured calls that take 60% of a small backend's
-	// capacity bunch up with less than one in a thousand refused.
-	leastHeadroom = 16
 	// fullFavour is the share of admissions of lower priority at which a call
 	// has all the headroom: with fewer, there is little left to take from them.
 	fullFavour = 0.05
@@ -35,34 +34,34 @@ type shares struct {
 
 	seed  maphash.Seed
 	usage map[uint64]usage // by the hash of a tenant, whose name may be long
-	// Over all tenants, the sums of calls and of calls times load. Their ratio is
-	// the load of the tenant that a typical admission belongs to.
-	calls, loads uint64
+	// Over all tenants, the sums of work and of work times load. Their ratio is
+	// the load of the tenant that a typical moment of work belongs to.
+	work, loads float64
 	// These are one more than count when a call was last turned away, and when one
 	// last had most of the favour, or zero.
 	refusedAt, favouredAt int
 }
 
-// usage is a tenant's recent admissions. Its load is calls times cost, in whole
-// numbers so that sums do not depend on the order of a map.
-type usage struct{ calls, cost uint64 }
-
-func cost(weights map[string]float64, tenant string) uint64 {
-	const usual = 100_000 // leaves precision for the greatest weight
-	if weight, ok := weights[tenant]; ok {
-		return uint64(usual / weight)
-	}
-	return usual
+// usage is what a tenant has lately been given. Its load is its work over its weight.
+type usage struct {
+	calls, work, weight float64
+	// took is how long its calls take, in seconds. Each is charged that as it is admitted.
+	took float64
 }
 
-func (s *shares) admitted(r *weir.Request, weights map[string]float64) {
+func weight(weights map[string]float64, tenant string) float64 { return cmp.Or(weights[tenant], 1) }
+
+// admitted charges for a call, at the usual time if it is its tenant's first. It
+// returns the key for ended, or zero if tenants play no part.
+func (s *shares) admitted(r *weir.Request, usual time.Duration, weights map[string]float64) (key uint64) {
 	s.byRank[r.Priority.Rank()]++
 	if r.Tenant != "" || len(s.usage) > 0 {
-		key := maphash.String(s.seed, r.Tenant)
+		key = maphash.String(s.seed, r.Tenant)
 		u := s.usage[key]
-		s.loads -= u.calls * u.calls * u.cost
-		u = usage{u.calls + 1, cost(weights, r.Tenant)}
-		s.usage[key], s.calls, s.loads = u, s.calls+1, s.loads+u.calls*u.calls*u.cost
+		u.weight, u.took = weight(weights, r.Tenant), cmp.Or(u.took, max(usual, time.Microsecond).Seconds())
+		s.work, s.loads = s.work+u.took, s.loads+u.took*(2*u.work+u.took)/u.weight
+		u.calls, u.work = u.calls+1, u.work+u.took
+		s.usage[key] = u
 	}
 
 	s.count++
@@ -74,21 +73,35 @@ func (s *shares) admitted(r *weir.Request, weights map[string]float64) {
 	if s.count%tenantMemory == 0 {
 		s.halveUsage()
 	}
+	return key
 }
 
-func (s *shares) halveUsage() {
-	s.calls, s.loads = 0, 0
-	for key, u := range s.usage {
-		if u.calls /= 2; u.calls == 0 {
-			delete(s.usage, key)
-			continue
-		}
-		s.usage[key], s.calls, s.loads = u, s.calls+u.calls, s.loads+u.calls*u.calls*u.cost
+// ended learns how long a tenant's calls take.
+func (s *shares) ended(key uint64, took time.Duration) {
+	if u, ok := s.usage[key]; ok {
+		u.took += (took.Seconds() - u.took) / recentMemory
+		s.usage[key] = u
 	}
 }
 
-// favour is the share of the headroom that r may use, from 0 to 1.
-func (s *shares) favour(r *weir.Request, weights map[string]float64) float64 {
+func (s *shares) halveUsage() {
+	s.work, s.loads = s.work/2, s.loads/4
+	for key, u := range s.usage {
+		if u.calls, u.work = u.calls/2, u.work/2; u.calls < 1 {
+			delete(s.usage, key)
+		} else {
+			s.usage[key] = u
+		}
+	}
+}
+
+// favour is the share of the headroom that r may use, from 0 to 1. Fair is what it
+// deserves among calls of its own priority, whoever its tenant is.
+func (l *Limiter) favour(r *weir.Request, fair float64) float64 {
+	s := l.shares
+	if s == nil {
+		return fair
+	}
 	var lower, higher, all float64
 	for rank, n := range s.byRank {
 		all += n
@@ -101,20 +114,24 @@ func (s *shares) favour(r *weir.Request, weights map[string]float64) float64 {
 	favour := min(lower/max(all*fullFavour, 1), 1)
 	if favour < 1 && len(s.usage) > 0 {
 		// A tenant with half the typical load, or less, has all the headroom.
-		load := float64((s.usage[maphash.String(s.seed, r.Tenant)].calls + 1) * cost(weights, r.Tenant))
-		favour += (1 - favour) * clamp(2*(1-load*float64(s.calls)/float64(s.loads)), 0, 1)
+		u := s.usage[maphash.String(s.seed, r.Tenant)]
+		load := (u.work + cmp.Or(u.took, s.work/(2*tenantMemory))) / weight(l.config.TenantWeights, r.Tenant)
+		fair = max(fair, min(2*(1-load*s.work/s.loads), 1))
 	}
-	if higher >= 1 {
-		return favour / 3 // the rest is for the higher priority
+	if favour += (1 - favour) * fair; higher >= 1 {
+		favour /= 3 // the rest is for the higher priority
+	}
+	if favour > 0.5 {
+		s.favouredAt = s.count + 1
 	}
 	return favour
 }
 
-// roomFor notes r's arrival, and returns the number in flight below which it is admitted.
-func (l *Limiter) roomFor(r *weir.Request) int {
+// noteShares takes in r's arrival.
+func (l *Limiter) noteShares(r *weir.Request) {
 	if l.shares == nil {
 		l.shares = &shares{seed: maphash.MakeSeed(), usage: map[uint64]usage{}}
-		l.shut.Store(0)
+		l.shut.Store(nil)
 	}
 	s := l.shares
 	if s.ordinary++; !ordinary(r) {
@@ -122,36 +139,9 @@ func (l *Limiter) roomFor(r *weir.Request) int {
 	} else if s.ordinary > forgetAfter {
 		l.shares = nil
 	}
-	if l.flight.Len() == 0 {
+	if l.inFlight == 0 {
 		s.refusedAt = 0
 	}
-	if room := l.usable(); !s.contended() && l.flight.active() < room {
-		return room // favour could only add to it
-	}
-	room := l.roomOf(r)
-	if l.flight.active() >= room {
-		s.refusedAt = s.count + 1
-	}
-	return room
-}
-
-func (l *Limiter) roomOf(r *weir.Request) int {
-	s, room := l.shares, l.usable()
-	if s == nil {
-		return room
-	}
-	// While a cut takes effect, the headroom is above the calls that it left in flight.
-	l.backlog = min(l.backlog, l.flight.active())
-	most := int(l.control.high) - l.flight.stuck
-	low, high := room, min(max(room, l.backlog)+max(room, leastHeadroom), most)
-	favour := s.favour(r, l.config.TenantWeights)
-	if favour > 0.5 {
-		s.favouredAt = s.count + 1
-	}
-	if s.contended() {
-		low = min(low, most-most/3)
-	}
-	return low + int(favour*float64(high-low)+0.5)
 }
 
 // contended reports whether calls have lately been refused while others deserved favour.

@@ -3,10 +3,9 @@ package adaptive
 import (
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
-
-	"github.com/weir/weir"
-	"github.com/weir/weir/internal/target"
+	"time"
 )
 
 // Config returns the limiter's settings.
@@ -16,6 +15,16 @@ func (l *Limiter) Config() Config {
 	c := l.config
 	c.TenantWeights = maps.Clone(c.TenantWeights)
 	return c
+}
+
+// MaxWait is how long a call may wait for a slot: zero with no queue, and the
+// largest Duration if only its context ends the wait. Clients wait as long for an API's quota.
+func (l *Limiter) MaxWait() time.Duration {
+	q := l.Config().Queue
+	if q.Backpressure && q.MaxWait == 0 {
+		return math.MaxInt64
+	}
+	return q.MaxWait
 }
 
 // Update replaces the settings, all but the Clock. Calls in flight and in the
@@ -34,11 +43,11 @@ func (l *Limiter) configure(c Config) error {
 	if err := c.check(); err != nil {
 		return err
 	}
-	cause, controller := CauseUpdate, l.control.controller
+	cause, controller := CauseUpdate, l.controller
 	if controller == nil {
 		cause = causeStart
 	}
-	fresh := controller == nil || !reflect.DeepEqual(c.algorithm(), l.config.algorithm())
+	fresh := controller == nil || !same(c.algorithm(), l.config.algorithm())
 	if fresh {
 		var err error
 		if controller, err = c.algorithm().NewController(); err != nil {
@@ -46,22 +55,27 @@ func (l *Limiter) configure(c Config) error {
 		}
 	}
 
-	if old := l.governor; c.Target != l.config.Target {
-		l.governor, l.control.stepped = target.New(target.Target(c.Target), 1, l.now), l.totals()
-		if old != nil && l.governor != nil {
-			l.governor.Inherit(old)
+	retarget := c.Target != l.config.Target
+	c.TenantWeights = maps.Clone(c.TenantWeights)
+	l.config, l.high = c, float64(c.most())
+	l.latencies.SetLength(c.Target.Length())
+	if retarget {
+		for _, r := range l.routes {
+			l.aim(r)
 		}
 	}
-	l.latencies.SetLength(target.Target(c.Target).Length())
-	c.TenantWeights = maps.Clone(c.TenantWeights)
-	l.config, l.control.low, l.control.high = c, c.floor(controller), float64(c.most())
 	if fresh {
-		l.control.controller = controller
-		l.control.usual, l.control.overdue, l.control.span = coldOverdue/2, coldOverdue, shortestWindow
-		l.adopt(controller.Update(Window{End: l.now, Limit: l.control.high, patient: c.Queue.Backpressure}), 0)
-		l.openWindow()
+		l.controller, l.usual = controller, 0
+		l.openCohort()
+		l.decision = Decision{Limit: l.high}
+		l.consult(Window{Limit: l.high})
 	}
-	l.noteCPU(weir.CPUFree) // the next call is judged by the new settings
-	l.setLimit(cause)
+	l.enforce(cause)
 	return nil
+}
+
+// same reports whether two algorithms are equal. DeepEqual takes no two functions
+// for equal, so it cannot tell that a Rule is the very one in use.
+func same(a, b Algorithm) bool {
+	return reflect.ValueOf(a) == reflect.ValueOf(b) || reflect.DeepEqual(a, b) //nolint:govet // it is their identity that matters
 }
