@@ -134,7 +134,11 @@ func (c *recordingFlags) read(path string, std streams, limiter adaptive.Config,
 
 func (c *recordingFlags) service(calls *trace.Reader, limiter adaptive.Config) (scenario.File, error) {
 	if c.Scenario != "" {
-		return openScenario(c.Scenario)
+		f, err := openScenario(c.Scenario)
+		if err == nil && len(f.Routes) > 0 {
+			err = errors.New("the recording brings its own routes, so --scenario must be one with none")
+		}
+		return f, err
 	}
 	mean, _ := calls.Durations()
 	backend := sim.Backend{Workers: c.Workers, Service: []sim.Class{{Share: 1, Mean: min(max(mean, time.Microsecond), time.Hour)}}}

@@ -42,6 +42,14 @@ func (m Model) phaseUnit() time.Duration {
 	return max(10*time.Second, 200*(m.Service[0].Mean+m.Network)).Round(time.Second)
 }
 
+// roundRate keeps a rate of 10 or more whole, so that it is written by the second.
+func roundRate(calls float64) spelling.Rate {
+	if calls >= 10 {
+		calls = math.Round(calls)
+	}
+	return spelling.Rate(display.Round(calls, 3))
+}
+
 // Model returns the backend that has the measured limit and idle latency, and
 // that comes nearest to the saturated steps when they are simulated.
 func (r *Result) Model() Model {
@@ -130,7 +138,7 @@ func (r *Result) Scenario() []byte {
 	m := r.Model()
 	var text strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&text, format+"\n", args...) }
-	rate := func(calls float64) spelling.Rate { return spelling.Rate(display.Round(calls/(1-m.ErrorShare), 3)) }
+	rate := func(calls float64) spelling.Rate { return roundRate(calls / (1 - m.ErrorShare)) }
 	line("version: 1\nabout: A measured service meets twice its limit of %s calls a second.", display.Count(r.Limit))
 	if r.Ending != Knee {
 		line("# The test ended before the knee, so the real service has more workers than this.")

@@ -49,7 +49,7 @@ func (s *Service) Scenario() []byte {
 		for j, i := range members {
 			work := models[j].Service[0]
 			held := max(time.Duration(display.Round(float64(narrowest.Workers)/s.Targets[i].Limit*float64(time.Second), 3)), time.Microsecond)
-			rate := func(load float64) spelling.Rate { return spelling.Rate(display.Round(load*s.Targets[i].Limit, 3)) }
+			rate := func(load float64) spelling.Rate { return roundRate(load * s.Targets[i].Limit) }
 			calm := rate(calmLoad / float64(len(members)))
 			fmt.Fprintf(&routes, "  - name: %q\n    rate: %v\n    steps:\n      - {resource: bottleneck %d, service: {mean: %v, sigma: %v}}\n", names[i], calm, n+1, held, work.Sigma)
 			if rest := (work.Mean + models[j].Network - held).Round(10 * time.Microsecond); rest > 0 {

@@ -67,6 +67,9 @@ func (s *Service) place(ctx context.Context, i int, paired func(a, b Target, sha
 	for j, members := range s.Bottlenecks {
 		a, b := s.Targets[members[0]], s.Targets[i]
 		verdicts, err := loadTogether(ctx, a, b)
+		if err == nil && slices.Contains(verdicts, Behind) { // which may have been a hiccup
+			verdicts, err = loadTogether(ctx, a, b)
+		}
 		if err != nil {
 			return err
 		}
