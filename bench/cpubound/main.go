@@ -1,7 +1,7 @@
 // Command cpubound overloads a CPU-bound Go server that runs in its own process,
 // with weir and with failsafe-go, each on its defaults.
 //
-//	go run ./cpubound -protocol http,grpc -service 500us,2ms,20ms -cores 1,2
+//	go run ./cpubound -protocol http,http2,grpc -service 500us,2ms,20ms -cores 1,2
 //
 // Load is open-loop, in multiples of the capacity that the same server shows to
 // a few callers with no limiter. The generator shares the machine, so a server
@@ -12,7 +12,9 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io"
 	"log"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,7 +58,7 @@ var trials = []trial{
 }
 
 var (
-	protocols = flag.String("protocol", "http", "any of http,grpc")
+	protocols = flag.String("protocol", "http", "any of http,http2,grpc")
 	services  = flag.String("service", "2ms", "CPU time of a call; a list")
 	cores     = flag.String("cores", "1", "GOMAXPROCS of the server; a list")
 	limiters  = flag.String("limiter", "weir,failsafe", "any of weir,failsafe,none")
@@ -74,7 +76,7 @@ func main() {
 	}
 	flag.Parse()
 	fmt.Println("protocol cores service capacity trial      limiter   goodput  p99/service    shed  recovery")
-	for _, protocol := range choices(*protocols, "http", "grpc") {
+	for _, protocol := range choices(*protocols, "http", "http2", "grpc") {
 		for n := range strings.SplitSeq(*cores, ",") {
 			for service := range strings.SplitSeq(*services, ",") {
 				compare(server{Protocol: protocol, Cores: must(strconv.Atoi(n)), Service: must(time.ParseDuration(service))})
@@ -132,6 +134,22 @@ func against(s server, load func(rig.Caller)) {
 		client := rig.NewHTTPClient(process.Addr, nil)
 		defer client.Close()
 		load(client.Call)
+		return
+	}
+	if s.Protocol == "http2" {
+		transport := &http.Transport{Protocols: onlyHTTP2()}
+		defer transport.CloseIdleConnections()
+		load(func(deadline time.Time) rig.Answer {
+			ctx, cancel := context.WithDeadline(context.Background(), deadline)
+			defer cancel()
+			resp, err := transport.RoundTrip(must(http.NewRequestWithContext(ctx, http.MethodGet, "http://"+process.Addr, nil)))
+			if err != nil {
+				return rig.Lost
+			}
+			defer resp.Body.Close()
+			_, _ = io.Copy(io.Discard, resp.Body) // or closing it would reset the stream
+			return rig.AnswerOf(resp.StatusCode)
+		})
 		return
 	}
 	conn := must(grpc.NewClient(process.Addr, grpc.WithTransportCredentials(insecure.NewCredentials())))

@@ -24,7 +24,7 @@ const mixedOneIn, mixedWait = 10, 20 * time.Millisecond
 
 // A server is what the server process is to be.
 type server struct {
-	Protocol  string // http or grpc
+	Protocol  string // http, http2 or grpc
 	Limiter   string // none, failsafe or weir
 	Cores     int
 	Service   time.Duration // of CPU, for each call
@@ -62,7 +62,17 @@ func (s server) build() (rig.Server, error) {
 	case "failsafe":
 		handler = failsafehttp.NewHandler(handler, adaptivelimiter.NewWithDefaults[*http.Response]()) //nolint:bodyclose // only a type
 	}
+	if s.Protocol == "http2" {
+		return &http.Server{Handler: handler, Protocols: onlyHTTP2()}, nil
+	}
 	return &http.Server{Handler: handler}, nil
+}
+
+// onlyHTTP2 is without TLS, which would add to the cost of a call and change no queue.
+func onlyHTTP2() *http.Protocols {
+	protocols := new(http.Protocols)
+	protocols.SetUnencryptedHTTP2(true)
+	return protocols
 }
 
 func (s server) work() func() {
