@@ -83,6 +83,9 @@ func (q *queue) took(d time.Duration) {
 	q.cost = time.Duration(cost * math.Pow(float64(max(d, time.Microsecond))/cost, 1/float64(q.timed)))
 }
 
+// costly reports whether handlers are known to cost more than refusals.
+func (q *queue) costly() bool { return q.timed >= firstCalls && q.cost > cheap }
+
 // refused notes that the gate has lately refused a call.
 func (q *queue) refused(now time.Duration) { q.shedding = now + shedMemory }
 
@@ -103,7 +106,7 @@ func (q *queue) judge(now time.Duration, length int, begun float64) (a advice) {
 	if now < q.busy {
 		a.cpu = weir.CPUBusy
 	}
-	if q.timed < firstCalls || q.cost <= cheap {
+	if !q.costly() {
 		return a
 	}
 

@@ -29,6 +29,7 @@ type Watch struct {
 	begun    atomic.Uint64
 	cpu      atomic.Uint32
 	yield    atomic.Bool
+	gather   atomic.Bool
 	refused  atomic.Bool // since the last look
 
 	mu      sync.Mutex
@@ -54,6 +55,18 @@ type Turn struct {
 
 // CPU returns the state of the queue at the last look, for a call's Request.
 func (w *Watch) CPU() weir.CPU { return weir.CPU(w.cpu.Load()) }
+
+// Gather lets a connection's other calls join the run queue. Call it before the gate
+// for a call that came over net/http's HTTP/2.
+//
+// There one goroutine reads a frame, and waits while another starts its handler. The
+// scheduler runs the newest goroutine first, so on busy cores they fall into step:
+// one call is read for each that is served, and the rest wait unseen in the socket.
+func (w *Watch) Gather() {
+	if w.gather.Load() {
+		runtime.Gosched()
+	}
+}
 
 // Begin goes to the back of the run queue if that is crowded. Call it with a new
 // permit in hand, and [Watch.End] after the handler.
@@ -87,6 +100,7 @@ func (w *Watch) look(now time.Duration) bool {
 	a := w.queue.judge(now, int(runnable/cores), float64(w.begun.Load())/float64(cores))
 	w.cpu.Store(uint32(a.cpu))
 	w.yield.Store(a.yield)
+	w.gather.Store(runnable > 0 && w.queue.costly())
 	return true
 }
 

@@ -58,6 +58,9 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.next.ServeHTTP(w, r)
 		return
 	}
+	if r.ProtoMajor == 2 {
+		s.queue.Gather()
+	}
 	ctx, match := r.Context(), s.routes.Match(r)
 	request := weir.Request{Key: r.Pattern, Route: match.Name, CPU: s.queue.CPU()}
 	handlerCtx, trusted := s.Inbound(ctx, r, &request, headerOf)
