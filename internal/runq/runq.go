@@ -33,14 +33,15 @@ type Watch struct {
 	refused  atomic.Bool // since the last look
 
 	mu      sync.Mutex
-	samples [2]metrics.Sample
+	samples [3]metrics.Sample
 	queue   queue
 }
 
 // New returns a Watch.
 func New() *Watch {
-	return &Watch{Epoch: time.Now(), samples: [2]metrics.Sample{
+	return &Watch{Epoch: time.Now(), samples: [3]metrics.Sample{
 		{Name: "/sched/goroutines/runnable:goroutines"},
+		{Name: "/sched/goroutines/running:goroutines"},
 		{Name: "/sched/gomaxprocs:threads"},
 	}}
 }
@@ -96,11 +97,15 @@ func (w *Watch) look(now time.Duration) bool {
 	}
 	metrics.Read(w.samples[:])
 	w.lookedAt.Store(int64(now))
-	runnable, cores := w.samples[0].Value.Uint64(), w.samples[1].Value.Uint64()
-	a := w.queue.judge(now, int(runnable/cores), float64(w.begun.Load())/float64(cores))
+	count := func(i int) int { return int(w.samples[i].Value.Uint64()) }
+	// Where GOMAXPROCS is above the cores, goroutines that Go counts as running wait
+	// in the kernel's queue.
+	cores := min(count(2), runtime.NumCPU())
+	waiting := count(0) + max(count(1)-cores, 0)
+	a := w.queue.judge(now, waiting/cores, float64(w.begun.Load())/float64(cores))
 	w.cpu.Store(uint32(a.cpu))
 	w.yield.Store(a.yield)
-	w.gather.Store(runnable > 0 && w.queue.costly())
+	w.gather.Store(waiting > 0 && w.queue.costly())
 	return true
 }
 
