@@ -29,6 +29,7 @@ type Client struct {
 	keyed    bool // the gate keeps hosts apart by itself
 	backsOff bool
 	hosts    hosts
+	accepted recentCount
 	// turn is the host last called and when the calls turned to it from another.
 	turn atomic.Pointer[hostTime]
 }
@@ -128,6 +129,7 @@ func (c *Call) Resume() { c.gate.Resume() }
 
 // Accepted notes that the server has not refused the call, and what it said of its quota.
 func (c *Call) Accepted(q pacer.Quota) {
+	c.client.accepted.add(c.sent)
 	if q.Known || c.turn != (pacer.Turn{}) {
 		c.answer(pacer.Answer{Quota: q})
 	}
@@ -192,9 +194,29 @@ func (c *Call) remember() *host {
 func (c *Call) answer(a pacer.Answer) bool {
 	h := c.remember()
 	if h != nil {
+		a.Lately = c.client.accepted.read(time.Now())
 		paced := c.paced
 		paced.MaxWait = h.patience(c.client.gate, &paced.Request)
 		h.pacer.Answer(paced, c.turn, c.sent, a)
 	}
 	return h != nil
+}
+
+// A recentCount counts, roughly, the events of this second and the one before.
+type recentCount struct{ second, current, previous atomic.Int64 }
+
+func (r *recentCount) add(at time.Time) {
+	if second, last := at.Unix(), r.second.Load(); second > last && r.second.CompareAndSwap(last, second) {
+		if r.previous.Store(r.current.Swap(0)); second > last+1 {
+			r.previous.Store(0)
+		}
+	}
+	r.current.Add(1)
+}
+
+func (r *recentCount) read(now time.Time) int64 {
+	if now.Unix() > r.second.Load()+1 {
+		return 0
+	}
+	return r.current.Load() + r.previous.Load()
 }

@@ -1,17 +1,26 @@
 package backoff
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 const (
 	// A round ends after roundRuns runs of refusals, which gives its share to within
 	// about a third, or sooner once it has roundRefusals refusals.
-	roundRuns, roundRefusals = 8, 48
-	// alike is the factor within which two rounds' odds of refusal count as the same.
-	alike = 2.2
+	roundRuns, roundRefusals = 8, 28
+	// alike is the factor within which two rounds' shares, both refused and accepted,
+	// count as the same.
+	alike = 2
+	// A share that has risen by worse means that the backend has changed.
+	worse = 0.15
 	// A cut is a fair test once the rate sent is under this part of what used to be
-	// accepted. Clients that share a backend trade parts of it all the time, with
-	// few refusals, so under a share of fewRefusals it takes a deeper one.
-	fairCut, deepCut, fewRefusals = 0.85, 0.4, 0.12
+	// accepted. Where there is reason to believe in a quota it takes a deeper one,
+	// because the clients that share a quota trade parts of it all the time.
+	fairCut, deepCut = 0.85, 0.3
+	// These are such reasons: a share that has fallen under fewRefusals, and runs that
+	// are longRuns times as long as chance would make them, as at the end of a window.
+	fewRefusals, longRuns = 0.08, 2.5
 	// excusedCalls is how long a verdict stands. The next trial then costs under 1%.
 	excusedCalls = 20_000
 	// excuseMargin allows for the error in the share that a trial has found.
@@ -24,17 +33,21 @@ const (
 //
 // The zero Trial is ready.
 type Trial struct {
+	// Thorough makes a verdict wait for a deep cut.
+	Thorough bool
+
 	began               time.Duration
 	sent, refused, runs float64
 	inRun               bool
 
-	odds   float64 // of refusal, in the rounds that were alike
+	share  float64 // refused in the rounds that were alike
 	served float64 // the most calls a second accepted in one of them
 }
 
 // A Round is a stretch of calls that ends with a run of refusals.
 type Round struct {
-	// Share is the part of its calls refused, and Served the calls accepted a second.
+	// Share is the part of the calls refused, and Served the calls accepted a second
+	// from which the next cut should be measured.
 	Share, Served float64
 	// Futile says that sending fewer calls has not helped.
 	Futile bool
@@ -49,7 +62,7 @@ type Excuse struct {
 
 // Excuse returns the verdict of a futile round.
 func (r Round) Excuse() Excuse {
-	return Excuse{min(r.Share+excuseMargin, (2+r.Share)/3), excusedCalls}
+	return Excuse{share: min(r.Share+excuseMargin, (2+r.Share)/3), calls: excusedCalls}
 }
 
 // Count notes a call sent.
@@ -64,6 +77,14 @@ func (e *Excuse) Allows(usual float64) float64 {
 		return max(e.share, usual)
 	}
 	return usual
+}
+
+// NewTrial returns a Trial that goes by a round measured elsewhere, before any cut.
+func NewTrial(share, served float64) Trial {
+	if served == 0 {
+		return Trial{}
+	}
+	return Trial{share: share, served: served}
 }
 
 // Observe notes an answer, and returns the round that it ends, if any.
@@ -84,19 +105,18 @@ func (t *Trial) Observe(now time.Duration, refused bool) (r Round, ended bool) {
 }
 
 func (t *Trial) judge(seconds float64) Round {
-	accepted := t.sent - t.refused
-	r, odds := Round{Share: t.refused / t.sent, Served: accepted / seconds}, t.refused/accepted
-	if odds > t.odds*alike || odds < t.odds/alike {
-		t.odds, t.served = odds, r.Served
-		return r
+	share, served := t.refused/t.sent, (t.sent-t.refused)/seconds
+	chance := 2 * math.Sqrt(t.sent-t.refused) / t.sent // the few calls accepted may be a poor sample
+	differ := func(a, b float64) bool { return a > alike*b || b > alike*a }
+	if share > t.share+worse || differ(share, t.share) || differ(1-share+chance, 1-t.share+chance) {
+		t.Thorough = t.Thorough || share < min(fewRefusals, t.share)
+		t.share, t.served = share, served
+		return Round{Share: share, Served: served}
 	}
-	cut := fairCut
-	if r.Share < fewRefusals {
-		cut = deepCut
+	before := t.served
+	t.share, t.served = (t.share+share)/2, max(t.served, served)
+	if t.Thorough || t.refused/t.runs > longRuns/(1-share) {
+		return Round{t.share, served, t.sent/seconds < deepCut*before}
 	}
-	t.odds = (t.odds + odds) / 2
-	r.Futile = t.sent/seconds < cut*t.served
-	r.Share = t.odds / (1 + t.odds)
-	t.served = max(t.served, r.Served)
-	return r
+	return Round{t.share, t.served, t.sent/seconds < fairCut*before}
 }

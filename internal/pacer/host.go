@@ -41,8 +41,10 @@ type endpoint struct {
 
 // NewHost returns a Host that paces nothing yet.
 func NewHost() *Host {
-	// The epoch is early, so that a zero time is long past.
-	return &Host{epoch: time.Now().Add(-time.Hour), endpoints: map[string]*endpoint{}}
+	// Times count from the Unix epoch, so that machines agree on them, but by the
+	// monotonic clock.
+	now := time.Now()
+	return &Host{epoch: now.Add(-time.Duration(now.UnixNano())), endpoints: map[string]*endpoint{}}
 }
 
 func (h *Host) now() time.Duration { return time.Since(h.epoch) }

@@ -15,7 +15,7 @@ const (
 // A call is one that has been sent.
 type call struct {
 	sent     time.Duration
-	rate     float64 // in force at the time
+	rate     float64 // in force at the time, or zero
 	answered bool
 	refused  bool
 }

@@ -10,18 +10,24 @@ import (
 
 const (
 	// gentleStart is the first rate of calls that can wait, when nothing better is
-	// known. Guessing low costs them a second or two.
-	gentleStart = 10
+	// known. Guessing low costs them a few seconds. If the client has lately had many
+	// calls accepted, which may have been a burst, the guess is a part of those.
+	gentleStart, latelyParts = 10, 3
 	// Turns that nobody wants are saved for up to savings, so that a client which
 	// works in bursts keeps them. A refusal forfeits them.
 	savings = time.Minute
 	// timerSlack is how late a timer may ring without losing turns.
 	timerSlack = 10 * time.Millisecond
+	// lateBurst is how many calls may go at once that have waited elsewhere with their turns.
+	lateBurst = 3
 	// trialFloor is the part of the rate lately accepted that scattered refusals may
 	// cut to. It is deep enough for a trial, and keeps a futile one cheap.
 	trialFloor = 0.7
-	// Pacing ends after this many horizons in which no call was refused or held.
+	// Pacing ends after this many horizons in which no call was refused or held, and
+	// this many times the length of the last blackout.
 	lapseAfter = 4
+	// The intervals between trials divide each other, so that their ends coincide.
+	firstRetrial, retrialGrowth, lastRetrial = 16 * time.Second, 4, 1024 * time.Second
 )
 
 // overdraft is how many turns a call that cannot wait may borrow, by rank. When
@@ -33,16 +39,21 @@ type pacer struct {
 	journal   journal
 	suspicion suspicion
 	trial     backoff.Trial
-	search    *search // nil while calls are not paced
+	search    *search       // nil while calls are not paced
+	started   time.Duration // the search
 	promise   promise
 	stated    stated
 	fates     backoff.Fates
+	resumeAt  float64       // the search's last rate, while the pacing is being let go
+	retrial   time.Duration // between futile trials
 
 	credit   float64 // turns in hand
 	creditAt time.Duration
 	lastTurn time.Duration
-	unheld   float64 // calls accepted since one last had to wait or go without
-	patient  bool    // the latest call could wait
+	lateAt   time.Duration // when the late turns sent so far would have gone, at the rate
+	unheld   float64       // calls accepted since one last had to wait or go without
+	lately   int64         // as of the latest refusal
+	patient  bool          // the latest call could wait
 	// epoch counts the events that void the turns given out, whose calls may still
 	// be waiting at the user's gate.
 	epoch uint64
@@ -70,15 +81,19 @@ func (p *pacer) observe(c call, now time.Duration) {
 	if !c.refused {
 		p.promise.accepted(c.sent)
 	}
+	if p.search != nil && c.rate == 0 { // it went before the pacing, so it says nothing of the rate
+		return
+	}
 	round, ended := p.trial.Observe(c.sent, c.refused)
 	switch {
 	case p.search == nil:
 		if p.suspicion.observe(c) {
 			p.start(now)
 		}
+	case p.resumeAt > 0:
+		p.letGo(c)
 	case round.Futile:
-		p.search = nil
-		p.suspicion = suspicion{excuse: round.Excuse()}
+		p.excuse(round, now)
 	case c.refused:
 		p.search.refused(c, now)
 		p.credit = min(p.credit, 1)
@@ -90,15 +105,49 @@ func (p *pacer) observe(c call, now time.Duration) {
 	}
 }
 
+// excuse starts to end the pacing, which has not helped.
+//
+// Clients that share a quota find the same if only one at a time holds back. So
+// after heavy refusals, all try again at the same moments by the clock, at
+// intervals that grow with each futile trial.
+func (p *pacer) excuse(round backoff.Round, now time.Duration) {
+	p.suspicion, p.resumeAt = suspicion{excuse: round.Excuse()}, p.search.rate
+	p.search.run, p.unheld = 0, 0
+	if round.Share > heavyShare {
+		p.retrial = min(max(retrialGrowth*p.retrial, firstRetrial), lastRetrial)
+		p.suspicion.nextLook = (now + p.retrial/4).Truncate(p.retrial) + p.retrial
+	}
+}
+
+// letGo raises the rate until it holds no call back. That tests the verdict: if
+// refusals rise with it, the search resumes.
+func (p *pacer) letGo(c call) {
+	s := p.search
+	s.set(s.rate * (1 + s.mostGain(len(p.journal.pending))))
+	if p.suspicion.observe(c) {
+		_, served := p.suspicion.rates()
+		p.search = newSearch(max(p.resumeAt, served))
+		p.suspicion, p.trial, p.resumeAt, p.credit = suspicion{}, backoff.Trial{}, 0, 0
+	} else if p.unheld++; p.unheld > usualHorizon {
+		p.search, p.resumeAt = nil, 0
+	}
+}
+
 func (p *pacer) accepted(c call) {
 	s := p.search
-	ceiling, held := p.stated.ceiling(s.rate)
-	if s.accepted(c, len(p.journal.pending)); held {
-		s.set(min(s.rate, ceiling))
-		s.horizon = max(s.horizon, s.clean, s.usualHorizon()) // so that the climb resumes gently
-		s.horizon = min(s.horizon, max(p.stated.limit, s.usualHorizon()))
+	before := s.rate
+	s.accepted(c, len(p.journal.pending))
+	if p.unheld++; p.unheld > usualHorizon { // a rate that nobody uses is no test of the quota
+		s.set(min(s.rate, before))
 	}
-	if p.unheld++; min(p.unheld, s.clean) > lapseAfter*max(s.horizon, usualHorizon) {
+	if ceiling, holds := p.stated.ceiling(before); holds {
+		s.set(min(s.rate, ceiling))
+		s.clean = min(s.clean, s.horizon) // or the climb would resume with a leap
+		if p.stated.window > rounding {
+			s.horizon = max(p.stated.limit, s.usualHorizon())
+		}
+	}
+	if min(p.unheld, s.clean) > lapseAfter*max(s.horizon, usualHorizon) && c.sent-s.runBegan > lapseAfter*s.runAge {
 		p.search, p.trial = nil, backoff.Trial{}
 	}
 }
@@ -107,14 +156,16 @@ func (p *pacer) accepted(c call) {
 func (p *pacer) start(now time.Duration) {
 	guess, served := p.suspicion.rates()
 	if p.patient {
-		guess = gentleStart
+		guess = max(gentleStart, float64(p.lately)/latelyParts)
 	}
 	p.search = newSearch(cmp.Or(served, p.stated.rate(), guess))
-	p.search.floor = trialFloor * served
-	if served == 0 && p.suspicion.refused > 0 {
+	p.search.floor, p.trial = trialFloor*served, backoff.NewTrial(p.suspicion.refused/p.suspicion.sent, served)
+	if p.suspicion.clean == 0 && served == 0 && p.suspicion.refused > 0 { // it has refused all
+		p.trial.Thorough = p.patient // whose calls lose nothing but time by it
 		p.search.run, p.search.runBegan, p.search.runRate = blackoutRun, p.suspicion.began, p.search.rate
 	}
 	p.suspicion, p.credit, p.creditAt, p.unheld = suspicion{}, 0, now, 0
+	p.started = now
 	p.epoch++
 }
 
@@ -123,20 +174,27 @@ func (p *pacer) start(now time.Duration) {
 func (p *pacer) answer(number uint64, sent, now time.Duration, a Answer) {
 	c := p.journal.find(number)
 	if c == nil && a.Refused { // late, but it must count
-		c = p.journal.find(p.journal.add(call{sent: max(sent, p.lastTurn)}))
+		late := call{sent: max(sent, p.lastTurn)}
+		if p.search != nil && sent > p.started {
+			late.rate = p.search.rate
+		}
+		c = p.journal.find(p.journal.add(late))
 	}
 	if c != nil {
 		c.answered, c.refused = true, a.Refused
 	}
 	if a.Refused {
 		p.journal.timeRefusal(now - sent)
+		p.lately = a.Lately
 		p.epoch++
 	}
 	wait := a.Wait
 	if q := a.Quota; q.Known {
 		p.stated.hear(q)
 		if q.Remaining < 1 {
-			wait = cmp.Or(wait, sent+q.Reset-now)
+			if left := sent + q.Reset - now; wait == 0 && left > rounding {
+				wait = left
+			}
 			if p.search == nil && !a.Refused && p.stated.rate() > 0 {
 				p.start(now)
 			}
@@ -175,6 +233,21 @@ func (p *pacer) take(now time.Duration, patient bool, debt float64) (wait time.D
 	p.credit--
 	p.lastTurn = now
 	return 0
+}
+
+// spaceOut reports whether a call may still use a turn that it got earlier. A gate
+// that opens wide would otherwise send many at once.
+func (p *pacer) spaceOut(given, now time.Duration) bool {
+	if p.search == nil || now-given <= timerSlack {
+		return true
+	}
+	gap := seconds(1 / p.search.rate)
+	if p.lateAt-now >= lateBurst*gap {
+		p.credit = min(p.credit, 0)
+		return false
+	}
+	p.lateAt = max(p.lateAt, now) + gap
+	return true
 }
 
 // takeNow is take for a call that cannot wait.

@@ -24,7 +24,7 @@ type promise struct {
 
 // hear notes a wait, which came with a refusal or with the quota's last call.
 func (p *promise) hear(now, wait time.Duration, refused bool) {
-	if now >= p.until {
+	if now >= p.until+firstCheck {
 		if wait <= firstCheck {
 			return
 		}
@@ -36,7 +36,7 @@ func (p *promise) hear(now, wait time.Duration, refused bool) {
 }
 
 func (p *promise) accepted(sent time.Duration) {
-	if sent > p.made && sent < p.until {
+	if sent > p.made {
 		*p = promise{broken: p.broken || sent < p.until-firstCheck/2}
 	}
 }

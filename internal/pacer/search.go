@@ -17,17 +17,27 @@ const (
 	// usualHorizon holds at 10 calls a second, and leaves one call in forty refused.
 	// It grows as the rate to the power of fairness, so that of the clients that
 	// share a quota the slower ones gain.
-	usualHorizon, fairness = 56, 0.15
+	usualHorizon, fairness = 60, 0.2
 	// A horizon longer than the usual one keeps this much at each refusal.
 	horizonKept = 0.9
 	// After n horizons with no refusal, the rate has gained boldness × n⁴ besides.
 	boldness = 0.012
-	// mostGain bounds the growth from one call.
-	mostGain = 0.1
-	// A run is a blackout from blackoutRun refusals on. From longRun on, chance is ruled out.
-	blackoutRun, longRun = 3, 8
+	// These bound the growth of the rate's logarithm.
+	gainPerCall, gainPerSecond, gainPerRoundTrip = 0.1, 1.5, 0.5
+	// A run is a blackout from blackoutRun refusals on. After longStreak accepted calls it
+	// looks like the end of a window, and not like chance.
+	blackoutRun, longStreak = 3, 8
+	// An average takes at least leastPooled calls.
+	leastPooled = 3
+	// climbKept is the part of the rate that the blackout at the top of a climb leaves.
+	climbKept = 0.75
+	// A window is taken to be at most windowPerBlackout times as long as its blackout.
+	windowPerBlackout = 10
+	// A horizon spans windowsPerHorizon windows, as it is normal for one to pass with
+	// no refusal. A blackout lengthens it by at least blackoutStretch.
+	windowsPerHorizon, blackoutStretch = 2, 1.1
 	// In a blackout, calls are apart by its age over probeParts, up to longestProbeGap.
-	probeParts, longestProbeGap = 4, 2 * time.Second
+	probeParts, longestProbeGap = 3, 3 * time.Second
 )
 
 // A search follows a quota's rate from calls in the order of sending. It has no
@@ -49,8 +59,8 @@ type search struct {
 	runAge   time.Duration
 	runRate  float64 // in force when it began
 
-	reopened    time.Duration // when the last run ended, if measured
-	measured    bool
+	pooled      float64       // calls accepted since pooledSince
+	pooledSince time.Duration // the end of a run, or zero
 	lastAverage float64
 
 	cut cut
@@ -87,14 +97,17 @@ func (s *search) accepted(c call, pending int) {
 	horizon := s.horizon + 2*float64(pending)
 	n := s.clean / horizon
 	gain := (step/horizon + 4*boldness*n*n*n) / horizon
-	s.set(s.rate * (1 + min(gain, mostGain, 0.5/float64(pending+1))))
+	s.set(s.rate * (1 + min(gain, s.mostGain(pending))))
+}
+
+// mostGain bounds the growth from one call, so that the rate does not run far past a
+// quota before the first refusal comes back.
+func (s *search) mostGain(pending int) float64 {
+	return min(gainPerCall, gainPerSecond/s.rate, gainPerRoundTrip/float64(pending+1))
 }
 
 func (s *search) refused(c call, now time.Duration) {
-	rate := s.rate
-	if c.rate > 0 {
-		rate = min(rate, c.rate)
-	}
+	rate := min(s.rate, c.rate)
 	if s.run++; s.run == 1 {
 		s.runBegan, s.runRate = c.sent, rate
 	}
@@ -110,27 +123,52 @@ func (s *search) refused(c call, now time.Duration) {
 }
 
 func (s *search) endRun(at time.Duration) {
-	average := math.Inf(1)
-	if s.measured && at > s.reopened {
-		average = s.clean / (at - s.reopened).Seconds()
-	}
-	if usual := s.usualHorizon(); s.blackout() {
-		// One low average may be an outage. It takes two to more than halve the rate.
-		rate := max(average, min(s.lastAverage, s.runRate/2))
-		if s.run < longRun {
-			rate = max(rate, s.floor)
-		} else {
-			s.floor = 0
-		}
-		s.set(min(rate, s.runRate))
-		s.horizon = max(s.clean, firstHorizon)
-	} else if s.horizon < usual {
+	s.pooled += s.clean
+	usual := s.usualHorizon()
+	switch {
+	case s.blackout():
+		s.endBlackout(at)
+	case s.horizon < usual:
 		s.horizon = min(s.horizon*settling, usual)
-	} else {
+	default:
 		s.horizon = max(s.horizon*horizonKept, usual)
 	}
-	s.reopened, s.measured, s.lastAverage = at, true, average
+	if s.pooledSince == 0 && s.runAge > time.Second { // this blackout bears out the next
+		s.lastAverage, s.pooled, s.pooledSince = 0, 0, at
+	} else if s.pooledSince == 0 || s.pooled >= max(leastPooled, s.horizon/4) {
+		s.lastAverage, s.pooled, s.pooledSince = s.average(at), 0, at
+	}
 	s.run, s.clean = 0, 0
+}
+
+// average is the calls accepted a second since the end of an earlier run. The quota
+// was used up both then and now, so that is its rate, unless some went unused.
+func (s *search) average(at time.Duration) float64 {
+	if s.pooledSince == 0 || at <= s.pooledSince || s.pooled < leastPooled {
+		return math.Inf(1)
+	}
+	return s.pooled / (at - s.pooledSince).Seconds()
+}
+
+func (s *search) endBlackout(at time.Duration) {
+	average := s.average(at)
+	// One low average may be an outage. It takes two to more than halve the rate.
+	rate := max(average, min(s.lastAverage, s.runRate/2))
+	if s.clean > 2*s.horizon && s.runAge < (at-s.pooledSince)/4 { // most of that time was a climb from below
+		rate = max(rate, climbKept*s.runRate)
+	}
+	if s.clean < longStreak {
+		rate = max(rate, s.floor)
+	}
+	if rate < s.rate {
+		s.horizon = max(s.horizon*rate/s.rate, min(s.horizon, s.usualHorizon())) // the same time, in fewer calls
+		s.set(min(rate, s.runRate))
+		if s.floor == 0 || s.floor > s.rate {
+			s.floor = trialFloor * min(s.rate, average)
+		}
+	}
+	most := max(s.usualHorizon(), windowsPerHorizon*windowPerBlackout*s.rate*s.runAge.Seconds())
+	s.horizon = min(max(windowsPerHorizon*s.clean, blackoutStretch*s.horizon), max(most, min(s.clean, s.horizon*settling), s.horizon*horizonKept))
 }
 
 func (s *search) blackout() bool { return s.run >= blackoutRun }

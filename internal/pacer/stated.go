@@ -2,9 +2,15 @@ package pacer
 
 import "time"
 
-// near is how far the search may be above the stated rate, as a factor, and still
-// be held to it. A statement that is further off has been misread.
-const near = 1.06
+const (
+	// near is how far the search may be above the stated rate, as a factor, and still
+	// be held to it. A statement that is further off has been misread.
+	near = 1.06
+	// A limit under leastLimit is nearly used up by any call, so that is no sign of its rate.
+	leastLimit = 5
+	// rounding is how far out a time in whole seconds may be.
+	rounding = 2 * time.Second
+)
 
 // stated is the rate that an API's headers give. It spares the search the refusals
 // with which it would keep testing that rate. It is never more than a ceiling, as
@@ -24,7 +30,7 @@ func (s *stated) hear(q Quota) {
 	} else { // the longest time to a reset is that of a whole window, or of an empty bucket
 		s.window = max(s.window, q.Reset)
 	}
-	if q.Remaining <= 1 {
+	if q.Remaining <= 1 && q.Limit >= leastLimit {
 		s.holds = 2*s.limit + usualHorizon
 	}
 }

@@ -2,6 +2,7 @@ package pacer
 
 import (
 	"math"
+	"math/bits"
 	"time"
 
 	"github.com/weir/weir/internal/backoff"
@@ -13,10 +14,11 @@ const (
 	// The counts are halved at mostRefusals, so that a change shows, and dropped
 	// after quietCalls calls with none.
 	mostRefusals, quietCalls = 192, 200
-	// heavyShare is a share of refusals that is worth a trial whatever its pattern.
-	heavyShare = 0.37
-	// sure is a number of standard errors. It is high because every call is a new look.
-	sure = 4
+	// heavyShare is a share of refusals that is worth a trial whatever its pattern, at the
+	// next of the looks that come every lookCalls calls or more. severeShare does not wait.
+	heavyShare, severeShare, lookCalls = 0.37, 0.6, 64
+	// These are standard errors. A test that is made at every call needs many.
+	sure, likely = 4, 1.5
 )
 
 // A suspicion watches refusals while nothing is paced. Faults strike calls at
@@ -27,12 +29,17 @@ type suspicion struct {
 	repeats       float64 // refusals that came straight after another
 	clean         int     // calls since the last refusal
 	excuse        backoff.Excuse
+	nextLook      time.Duration // the earliest
 }
 
 // observe reports whether the refusals now look like those of a quota.
 func (s *suspicion) observe(c call) bool {
 	s.excuse.Count()
+	before := s.latest
 	s.latest = c.sent
+	if s.sent >= lookCalls && c.sent >= s.nextLook && s.crossesLook(before) && s.exceeds(heavyShare, likely) {
+		return true
+	}
 	if !c.refused {
 		if s.clean++; s.clean >= quietCalls {
 			*s = suspicion{}
@@ -53,11 +60,23 @@ func (s *suspicion) observe(c call) bool {
 	if s.refused < leastRefusals {
 		return false
 	}
-	return s.exceeds(s.excuse.Allows(heavyShare)) || !s.excuse.Stands() && s.patterned()
+	if s.excuse.Stands() {
+		return s.exceeds(s.excuse.Allows(0), sure-1)
+	}
+	return s.exceeds(severeShare, sure-1) || s.patterned()
 }
 
-func (s *suspicion) exceeds(share float64) bool {
-	return s.refused-share*s.sent > (sure-1)*math.Sqrt(s.sent*share*(1-share))
+// crossesLook reports whether a look has come due since before. Looks fall on round
+// numbers of seconds, so that clients which share a quota start together. One that
+// held back alone would only give way to the others.
+func (s *suspicion) crossesLook(before time.Duration) bool {
+	sent, _ := s.rates()
+	every := time.Second << bits.Len64(uint64(lookCalls/sent))
+	return before/every != s.latest/every
+}
+
+func (s *suspicion) exceeds(share, errors float64) bool {
+	return s.refused-share*s.sent > errors*math.Sqrt(s.sent*share*(1-share))
 }
 
 // patterned reports whether a call's fate depends on that of the one before.

@@ -13,6 +13,7 @@ import (
 type Turn struct {
 	pacer  *pacer
 	epoch  uint64
+	given  time.Duration
 	number uint64 // in the pacer's journal, once sent
 }
 
@@ -30,7 +31,9 @@ type Answer struct {
 	// Refused says that the API refused it for its rate, asking for Wait if that is not zero.
 	Refused bool
 	Wait    time.Duration
-	Quota   Quota
+	// Lately is how many of the client's calls were accepted in the last second or two.
+	Lately int64
+	Quota  Quota
 }
 
 // Wait returns a turn for c, a rejection or the context's error.
@@ -61,7 +64,7 @@ func (h *Host) Wait(ctx context.Context, c Call) (Turn, error) {
 		h.serve(p)
 		return Turn{}, err
 	}
-	turn.epoch = w.epoch
+	turn.epoch, turn.given = w.epoch, h.now()
 	return turn, nil
 }
 
@@ -103,7 +106,7 @@ func (h *Host) take(c Call) (turn Turn, wait time.Duration) {
 			wait += seconds(float64(len(p.line)) / p.search.rate)
 		}
 	}
-	return Turn{pacer: p, epoch: p.epoch}, wait
+	return Turn{pacer: p, epoch: p.epoch, given: now}, wait
 }
 
 // serve gives turns to those in line, and sets the timer for the next.
@@ -140,14 +143,14 @@ func (h *Host) wake(p *pacer, after time.Duration) {
 	})
 }
 
-// Send notes that c is being sent. If c has waited elsewhere since it got its turn
-// and the API has refused calls meanwhile, it needs a new one. Send reports false
-// if none is free, and c must then Wait again.
+// Send notes that c is being sent. If c has waited elsewhere since it got its turn,
+// and meanwhile the API has refused calls or too many have caught up with it, it needs
+// a new one. Send reports false if none is free, and c must then Wait again.
 func (h *Host) Send(c Call, turn *Turn) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	e := h.endpoint(c.Route)
-	if p := e.pacer; p != nil && c.MaxWait > 0 && (turn.pacer != p || turn.epoch != p.epoch) {
+	if p := e.pacer; p != nil && c.MaxWait > 0 && (turn.pacer != p || turn.epoch != p.epoch || !p.spaceOut(turn.given, h.now())) {
 		if _, wait := h.take(c); wait > 0 {
 			return false
 		}
