@@ -132,7 +132,7 @@ func (c *call) blame(err error) weir.Outcome {
 	if c.upload != nil && c.upload.failed.Load() {
 		return weir.Ignore
 	}
-	return admit.Interrupted(cmp.Or(context.Cause(c.ctx), err))
+	return weir.OutcomeOf(cmp.Or(context.Cause(c.ctx), err))
 }
 
 // fail answers a call that got no response.
