@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/admit"
+	"github.com/weir/weir/internal/ending"
 	"github.com/weir/weir/internal/pacer"
 	"github.com/weir/weir/internal/web"
 )
@@ -92,7 +93,7 @@ func (x *exchange) end(err error) {
 		return
 	}
 	if err != nil {
-		err = admit.Cause(x.request.Context(), err)
+		err = ending.Cause(x.request.Context(), err)
 	}
 	outcome := weir.Failure
 	defer func() { x.call.Done(outcome) }() // deferred, in case a classifier panics
