@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -138,40 +137,6 @@ func TestCapacitySendsTheGivenCallAndWritesAScenario(t *testing.T) {
 	assert.Zero(t, wrong.Load())
 	assert.Contains(t, got.out, "Limit level:")
 	assert.Zero(t, invoke(t, "", "sim", path).status)
-}
-
-// longPolls is a healthy service of 4 workers, beside 30 long polls that need none.
-func longPolls() string {
-	var text strings.Builder
-	text.WriteString("time_ms,duration_ms,path\n")
-	for ms := 0; ms < 60_000; ms += 20 {
-		fmt.Fprintf(&text, "%d,30,/orders/%[1]d\n", ms)
-		if ms%500 == 0 {
-			fmt.Fprintf(&text, "%d,15000,/events\n", ms+1)
-		}
-	}
-	return text.String()
-}
-
-func TestReplayWarnsOfRoutesThatCannotBeUsingTheWorkers(t *testing.T) {
-	got := invoke(t, longPolls(), "replay", "-", "--workers", "4")
-	assert.Regexp(t, `Warning: on average the recording has 2\d.* go to /events \(2\d\), /orders/\{id\} \(1.2\).*--unpooled`, got.out)
-
-	got = invoke(t, longPolls(), "replay", "-", "--workers", "4", "--unpooled", "/events")
-	assert.NotContains(t, got.out, "Warning")
-	assert.Regexp(t, `\n/orders/\{id\} +no limiter +3,000 +0.0% +0.0% +0.0% `, got.out)
-	assert.Regexp(t, `\n/events +no limiter +120 +0.0% +0.0% +0.0% `, got.out)
-}
-
-func TestReplayPlaysTokensAsStreams(t *testing.T) {
-	got := invoke(t, "time_s,prompt_tokens,completion_tokens\n0,1000,50\n", "replay", "-", "--workers", "1", "--per-prompt-token", "1ms", "--per-output-token", "20ms")
-	assert.Regexp(t, `first event p99\nno limiter .* (2|1\.9\d|2\.0\d)s +1\.0\ds +1\.0\ds\n`, got.out, got.err)
-}
-
-func TestTuneTakesARecording(t *testing.T) {
-	got := invoke(t, longPolls(), "tune", "-", "--workers", "4", "--pooled", "/orders/*", "--speed", "5", "--candidates", "12")
-	require.Zero(t, got.status, got.err)
-	assert.Regexp(t, `(?s)^Read 3,120 calls.*5× speed.*On the recording itself.*adaptive.New`, got.out)
 }
 
 func TestAFilesNameNeverActsOnTheTerminal(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 )
 
 var units = map[string]time.Duration{
-	"ns": time.Nanosecond, "nanos": time.Nanosecond, "nanoseconds": time.Nanosecond,
+	"ns": time.Nanosecond, "nano": time.Nanosecond, "nanos": time.Nanosecond, "nanoseconds": time.Nanosecond,
 	"us": time.Microsecond, "µs": time.Microsecond, "micros": time.Microsecond, "microsec": time.Microsecond, "microseconds": time.Microsecond,
 	"ms": time.Millisecond, "msec": time.Millisecond, "millis": time.Millisecond, "milliseconds": time.Millisecond,
 	"s": time.Second, "sec": time.Second, "secs": time.Second, "seconds": time.Second,
