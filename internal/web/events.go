@@ -51,6 +51,10 @@ func (e *Events) Scan(p []byte) (found bool) {
 		}
 		return false
 	}
+	if e.length == 0 && !e.passed && len(p) > 6 && string(p[:5]) == "data:" && string(p[len(p)-2:]) == "\n\n" {
+		e.afterCR = false
+		return true // whole events, as most pieces are
+	}
 	for len(p) > 0 {
 		if c := p[0]; c == '\n' || c == '\r' {
 			if c == '\r' || !e.afterCR {

@@ -2,6 +2,7 @@ package httplimit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -18,10 +19,10 @@ func hasBody(r *http.Request) bool {
 	return r.Body != nil && r.Body != http.NoBody && (r.ContentLength != 0 || r.ProtoMajor < 2)
 }
 
-// canReadAhead reports whether r has a small body that hides a hang-up. Over
-// HTTP/1, net/http watches the connection only once the body has been read.
-func canReadAhead(r *http.Request) bool {
-	return r.ProtoMajor == 1 && r.ContentLength > 0 && r.ContentLength <= maxReadAhead && hasBody(r)
+// hasSmallBody reports whether r has a body that is on its way and soon read. net/http
+// treats such a body the same whatever its type.
+func hasSmallBody(r *http.Request) bool {
+	return r.ContentLength > 0 && r.ContentLength <= maxReadAhead && hasBody(r) && r.Header["Expect"] == nil
 }
 
 // A requestBody is the body as a server's handler sees it, whose reads wait for the caller.
@@ -47,17 +48,22 @@ func (b *requestBody) catchUp() {
 	}
 }
 
-func (b *requestBody) open(r *http.Request, permit *weir.Permit) io.ReadCloser {
-	b.ReadCloser, b.permit, b.left = r.Body, permit, r.ContentLength
-	if b.left == 0 {
-		b.left = -1
-	}
+// enter makes b the body of r, until leave.
+func (b *requestBody) enter(r *http.Request, permit *weir.Permit) {
+	b.ReadCloser, b.permit, b.left = r.Body, permit, cmp.Or(r.ContentLength, -1)
 	if ahead := b.waiting.end(); ahead != nil {
 		defer b.pace.wait().resume()
 		<-ahead.done
 		b.ReadCloser, b.left = ahead, 0
 	}
-	return b
+	r.Body = b
+}
+
+// leave takes b out of r, unless the handler has.
+func (b *requestBody) leave(r *http.Request) {
+	if current, _ := r.Body.(*requestBody); current == b {
+		r.Body = b.ReadCloser
+	}
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
@@ -85,10 +91,8 @@ type waitingContext struct {
 
 func (c *waitingContext) Done() <-chan struct{} {
 	c.once.Do(func() {
-		if c.request.Header["Expect"] == nil { // reading would ask for a body that may be refused
-			c.ahead = &readAhead{Closer: c.request.Body, done: make(chan struct{})}
-			go c.ahead.fill(c.request.Body)
-		}
+		c.ahead = &readAhead{Closer: c.request.Body, done: make(chan struct{})}
+		go c.ahead.fill(c.request.Body)
 	})
 	return c.Context.Done()
 }

@@ -66,16 +66,18 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	handlerCtx, trusted := s.Inbound(ctx, r, &request, headerOf)
 	deadline := s.writeDeadline(ctx)
 
-	var copied *copiedCall
+	recorded, small := admit.HasClients(), hasSmallBody(r)
+	needs := needs{body: hasBody(r), copy: handlerCtx != nil || recorded || hasBody(r) && !small}
+	var c call
 	waiting := ctx
-	if canReadAhead(r) {
-		copied = new(copiedCall)
-		waiting = copied.body.whileWaiting(r)
+	if small && r.ProtoMajor == 1 { // net/http sees no hang-up until the body has been read
+		c = needs.allocate()
+		waiting = c.body.whileWaiting(r)
 	}
 	permit, err := s.gate.Acquire(waiting, request)
 	if err != nil {
-		if copied != nil {
-			copied.body.catchUp()
+		if c.body != nil {
+			c.body.catchUp()
 		}
 		if r.Pattern != match.Pattern {
 			r.Pattern = match.Pattern // as the mux would have, for the logs and traces further out
@@ -85,32 +87,33 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	turn := s.queue.Begin()
-	recorded := admit.HasClients()
-	if copied == nil && (handlerCtx != nil || recorded || hasBody(r)) {
-		copied = new(copiedCall)
-	}
-	var c *writer
-	if copied == nil {
-		c = new(writer)
-	} else {
-		c = &copied.writer
+	if c.writer == nil {
+		c = needs.allocate()
 	}
 	c.ResponseWriter, c.permit, c.server, c.admitted = w, permit, s, turn.Arrived
 	if match.Provisional {
 		c.unnamed = r
 	}
 	if recorded {
-		c.record, c.trusted = &copied.record, trusted
+		c.record, c.trusted = &c.copied.record, trusted
 		handlerCtx = c.record.Begin(cmp.Or(handlerCtx, ctx), request.Origin)
 	}
-	if copied != nil {
-		defer web.CopyBack(r, &copied.request)
-		r = copied.copy(handlerCtx, r)
+	if c.copied != nil {
+		defer web.CopyBack(r, &c.copied.request)
+		c.copied.request = *r.WithContext(cmp.Or(handlerCtx, ctx))
+		r = &c.copied.request
+	}
+	if needs.body {
+		c.pace.Store(c.begin(&c.body.pace))
+		c.body.enter(r, &c.permit)
+		if c.copied == nil {
+			defer c.body.leave(r)
+		}
 	}
 
 	cut := http.ErrAbortHandler
 	defer func() { c.finish(ctx, r, cut) }()
-	s.next.ServeHTTP(c.face.Show(c, w), r)
+	s.next.ServeHTTP(c.face.Show(c.writer, w), r)
 	if !c.streaming() {
 		s.queue.End(turn)
 	}
@@ -141,24 +144,44 @@ func (s *server) writeDeadline(ctx context.Context) time.Duration {
 
 func headerOf(r *http.Request, name string) string { return r.Header.Get(name) }
 
-// A copiedCall gives the handler its own request, with another context or body.
-// The server's must stay as it is: net/http goes by the type of its body.
-type copiedCall struct {
-	writer
-	request http.Request
-	record  admit.Record
-	body    requestBody
+// A call is the parts of an admitted request. Those that it does not need are nil.
+type call struct {
+	*writer
+	body   *requestBody
+	copied *requestCopy
 }
 
-// copy keeps r's context if ctx is nil.
-func (c *copiedCall) copy(ctx context.Context, r *http.Request) *http.Request {
-	if ctx != nil {
-		r = r.WithContext(ctx)
+// A requestCopy gives the handler a request of its own, with another context or
+// a large body. net/http goes by the type of a large body, so the server's must stay.
+type requestCopy struct {
+	request http.Request
+	record  admit.Record
+}
+
+type needs struct{ body, copy bool }
+
+// allocate takes one allocation, of no more than is needed.
+func (n needs) allocate() call {
+	switch {
+	case n.body && n.copy:
+		parts := new(struct {
+			writer
+			body   requestBody
+			copied requestCopy
+		})
+		return call{&parts.writer, &parts.body, &parts.copied}
+	case n.body:
+		parts := new(struct {
+			writer
+			body requestBody
+		})
+		return call{writer: &parts.writer, body: &parts.body}
+	case n.copy:
+		parts := new(struct {
+			writer
+			copied requestCopy
+		})
+		return call{writer: &parts.writer, copied: &parts.copied}
 	}
-	c.request = *r
-	if hasBody(r) {
-		c.pace.Store(c.begin(&c.body.pace))
-		c.request.Body = c.body.open(r, &c.permit)
-	}
-	return &c.request
+	return call{writer: new(writer)}
 }

@@ -136,3 +136,28 @@ func TestABodyThatWasReadAheadReachesItsHandlerWhole(t *testing.T) {
 		})
 	}
 }
+
+func TestTheServersRequestKeepsItsOwnBody(t *testing.T) {
+	for _, size := range []int{10, 1 << 20} {
+		r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(strings.Repeat("x", size)))
+		body := r.Body
+		guarded(new(gatetest.Recorder), func(_ http.ResponseWriter, seen *http.Request) {
+			n, _ := io.Copy(io.Discard, seen.Body)
+			assert.Equal(t, int64(size), n)
+		}).ServeHTTP(bareWriter{}, r)
+		assert.Equal(t, body, r.Body)
+	}
+}
+
+func TestAConnectionOutlivesASmallBodyThatIsNeverRead(t *testing.T) {
+	server := serve(t, guarded(new(gatetest.Recorder), scripted(ndjson, 200, "{}\n", flush)), false)
+	conn, err := net.Dial("tcp", server.Listener.Addr().String())
+	require.NoError(t, err)
+	defer conn.Close()
+	const post = "POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 5\r\n%s\r\nhello"
+	_, err = fmt.Fprintf(conn, post+post, "", "Connection: close\r\n")
+	require.NoError(t, err)
+	answers, err := io.ReadAll(conn)
+	require.NoError(t, err)
+	assert.Equal(t, 2, strings.Count(string(answers), "200 OK"))
+}

@@ -32,10 +32,10 @@ type writer struct {
 	pace     atomic.Pointer[pace] // nil until the call might wait for its client
 	record   *admit.Record        // of the calls made for the request, or nil
 	unnamed  *http.Request        // set while the request's route waits for its status
-	stream   stream
 	status   int16
 	written  int16 // since the last flush, counted up to just over bufferedBytes
 	trusted  bool  // the caller may be told of overload further down
+	stream   stream
 }
 
 // finish ends the call, which cut or the end of ctx may have cut short.
