@@ -69,7 +69,7 @@ func (c *Cluster) AddReplica(master *Server) *Server {
 	replica.Do("cluster", "replicate", id)
 	replica.CatchUp(master)
 	for _, peer := range c.Nodes {
-		peer.await("news of the replica", func() bool { return knows(peer, "slave "+id) })
+		peer.await("news of the replica", func() bool { return knows(peer, "slave,nofailover "+id) })
 	}
 	replica.await("the slots", func() bool { return formed(replica.Do("cluster", "info").String()) })
 	c.replicas = append(c.replicas, replica)
