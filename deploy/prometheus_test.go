@@ -127,6 +127,6 @@ func TestDashboardAndAlertsFindTheirDataInAnOverloadedServer(t *testing.T) {
 	manual, err := os.ReadFile("../docs/metrics.md")
 	require.NoError(t, err)
 	for _, family := range regexp.MustCompile(`# TYPE (weir_\w+)`).FindAllStringSubmatch(metrics, -1) {
-		assert.True(t, strings.Contains(string(manual), "`"+family[1]+"`"), "the manual lacks %s", family[1])
+		assert.Contains(t, string(manual), "`"+family[1]+"`")
 	}
 }
