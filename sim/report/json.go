@@ -28,6 +28,7 @@ type (
 		Loss    *float64 `json:"loss"`
 		Goodput *float64 `json:"goodput"`
 		Calls   int      `json:"calls"`
+		Wasted  *float64 `json:"wasted_work"`
 		jsonSummary
 		FirstEvent *jsonPercentiles `json:"first_event,omitempty"`
 		Routes     []jsonRoute      `json:"routes,omitempty"`
@@ -87,7 +88,7 @@ func firstEventOf(e sim.Effort) *jsonPercentiles {
 
 func jsonRowOf(row Row) jsonRow {
 	out := jsonRow{
-		Name: row.Name, Loss: ofIdeal(row.Loss, row.Ideal), Goodput: ofIdeal(row.Goodput, row.Ideal), Calls: row.Calls,
+		Name: row.Name, Loss: ofIdeal(row.Loss, row.Ideal), Goodput: ofIdeal(row.Goodput, row.Ideal), Calls: row.Calls, Wasted: ofIdeal(wasted(row.Effort), float64(row.Work)),
 		jsonSummary: summaryOf(row.Summary), FirstEvent: firstEventOf(row.Effort), Decisions: row.decisions(),
 	}
 	for _, r := range row.Routes {

@@ -269,3 +269,11 @@ func TestTheVerdictNamesARouteThatTheTotalWouldHide(t *testing.T) {
 	assert.Regexp(t, `\nhome +as written +[\d,]+ +0.0% `, text)
 	assert.Regexp(t, `\ndb +no limiter +\d+.\d% +\S+ to \S+s\n`, text)
 }
+
+func TestWastedWorkIsShownWhereCallsMakeCalls(t *testing.T) {
+	r := compare(t, "version: 1\ntimeout: 200ms\nresources: [{name: db, workers: 1}]\n"+
+		"routes: [{name: page, rate: 100, call: query, times: 2}, {name: query, resource: db, service: 20ms}]\nphases: [{for: 2s}]", sim.Options{})
+	assert.Regexp(t, `wasted work\nno limiter .* [5-9]\d\.\d%\n`, written(t, r.WriteText))
+	assert.Regexp(t, `"wasted_work": 0\.[5-9]`, written(t, r.WriteJSON))
+	assert.NotContains(t, written(t, compare(t, overload, sim.Options{}).WriteText), "wasted")
+}

@@ -49,14 +49,24 @@ var (
 	firstEventHead = []string{"first event p50", "first event p99"}
 )
 
+const wastedHead = "wasted work"
+
+func wasted(e sim.Effort) float64 { return float64(e.Wasted) / float64(max(e.Work, 1)) }
+
+// nested reports whether calls make calls, so that a late refusal wastes the earlier ones.
+func (r *Report) nested() bool {
+	return slices.ContainsFunc(r.Rows[0].Routes, func(route sim.RouteResult) bool { return route.Nested > 0 })
+}
+
 // tables begins with the one that compares all contenders.
 func (r *Report) tables() []table {
-	overall := table{Labels: 1, Head: slices.Concat([]string{"", "loss", "goodput"}, summaryHead, firstEventHead)}
+	overall := table{Labels: 1, Head: slices.Concat([]string{"", "loss", "goodput"}, summaryHead, firstEventHead, []string{wastedHead})}
 	sources := table{Title: "By source", Labels: 2, Head: slices.Concat([]string{"", "", "served"}, summaryHead)}
 	tiers := table{Title: "By tier", Labels: 2, Head: []string{"", "", "received", "admitted", "rejected"}}
 	checks := table{Title: "Expectations", Labels: 2, Head: []string{"", "", "got"}}
 	for _, row := range r.Rows {
-		overall.add(slices.Concat([]string{row.Name, percent(row.Loss, row.Ideal), percent(row.Goodput, row.Ideal)}, cells(row.Summary), firstEvents(row.Effort)))
+		overall.add(slices.Concat([]string{row.Name, percent(row.Loss, row.Ideal), percent(row.Goodput, row.Ideal)}, cells(row.Summary), firstEvents(row.Effort)),
+			percent(wasted(row.Effort), float64(row.Work)))
 		for _, s := range row.Sources {
 			sources.add([]string{row.Name, s.Name, display.Percent(share(s.Served, s.Offered))}, cells(s.Summary)...)
 		}
@@ -76,6 +86,9 @@ func (r *Report) tables() []table {
 		}
 		if r.Rows[0].FirstEvent.P99+r.subject().FirstEvent.P99 == 0 {
 			all[i].drop(firstEventHead...)
+		}
+		if !r.nested() {
+			all[i].drop(wastedHead)
 		}
 	}
 	return all

@@ -8,10 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/display"
 )
 
-// printedDecisions is enough to show how a run began. The page and JSON have more.
+// printedDecisions is enough to show how a run began. Of more, those that refused
+// calls are printed.
 const printedDecisions = 6
 
 // WriteText writes the verdict and the tables for a terminal. Names stay text,
@@ -45,14 +47,19 @@ func (r *Report) WriteText(w io.Writer) error {
 
 func (r Row) decisionLines() (lines []string) {
 	all := r.decisions()
-	for i, d := range all[:min(len(all), printedDecisions)] {
+	shown := all
+	if holds := slices.DeleteFunc(slices.Clone(all), func(d decision) bool { return d.State != weir.Held }); len(all) > printedDecisions && len(holds) > 0 {
+		shown = holds
+	}
+	shown = shown[:min(len(shown), printedDecisions)]
+	for i, d := range shown {
 		if i == 0 {
 			lines = append(lines, "What "+r.Name+" decided")
 		}
 		at := display.Duration(time.Duration(d.Seconds * float64(time.Second)))
 		lines = append(lines, fmt.Sprintf("%7s  %s", at, strings.TrimPrefix(d.Tier+": ", ": ")+d.Explanation))
 	}
-	if more := len(all) - printedDecisions; more > 0 {
+	if more := len(all) - len(shown); more > 0 {
 		lines = append(lines, fmt.Sprintf("%7s  and %d more, which the page and the JSON list", "", more))
 	}
 	return lines

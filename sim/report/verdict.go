@@ -119,6 +119,12 @@ func (r *Report) legend() []string {
 	if slices.ContainsFunc(r.Rows, func(row Row) bool { return row.Goodput > wellOver }) {
 		lines = append(lines, overFull)
 	}
+	if subject := r.subject(); subject.decisions() != nil {
+		lines = append(lines, "A time of day in a decision is on the simulator's own clock, which began at "+subject.Start.UTC().Format("15:04:05 MST")+".")
+	}
+	if r.nested() {
+		lines = append(lines, "Wasted work is the share of the workers' time that went to tries which were then not served.")
+	}
 	if r.Rows[len(r.Rows)-1].Name == oracle {
 		lines = append(lines, "The oracle is a plain limit that is told the true capacity.")
 	}

@@ -62,7 +62,8 @@ func (j *objects) value() ([]byte, error) {
 		return line, nil
 	case first == '{', first == '[' && jsonStart.Match(line):
 	case last == '}' && bytes.Contains(line, []byte(`{"`)):
-		return line[bytes.Index(line, []byte(`{"`)):], nil
+		prefix, _, _ := bytes.Cut(line, []byte(`{"`))
+		return line[len(prefix):], nil
 	default:
 		return nil, notACall
 	}
