@@ -91,12 +91,11 @@ func (c *Call) admit() (err error) {
 			}
 		}
 	}
-	c.paced.Arrived = time.Now()
 	// The turn comes first, so that waiting for it holds no slot. But it may go stale
 	// in the gate's queue, and then the call starts again.
 	for {
 		if h != nil {
-			c.paced.MaxWait = h.patience(client.gate, r)
+			c.meet(h)
 			if c.turn, err = h.pacer.Wait(c.ctx, c.paced); err != nil {
 				return err
 			}
@@ -109,7 +108,7 @@ func (c *Call) admit() (err error) {
 		}
 		if h == nil {
 			if h = client.hosts.find(c.host); h != nil {
-				c.paced.MaxWait = h.patience(client.gate, r)
+				c.meet(h)
 			}
 		}
 		if h == nil || h.pacer.Send(c.paced, &c.turn) {
@@ -117,6 +116,12 @@ func (c *Call) admit() (err error) {
 			return nil
 		}
 		c.gate.Done(weir.Unused)
+	}
+}
+
+func (c *Call) meet(h *host) {
+	if c.paced.Arrived.IsZero() {
+		c.paced.Arrived, c.paced.MaxWait = time.Now(), h.patience(c.client.gate, &c.paced.Request)
 	}
 }
 

@@ -120,9 +120,18 @@ func TestFullRateReturnsWithinFiveSeconds(t *testing.T) {
 func TestScatteredRefusalsDropNothing(t *testing.T) {
 	for _, rate := range []float64{5, 50, 5000} {
 		l := newLink(1, time.Millisecond)
-		l.offer(rate, time.Duration(20_000/rate)*time.Second, func() bool { return l.random.Float64() > 0.1 })
+		l.offer(rate, time.Duration(20_000/rate)*time.Second, func() bool { return l.random.Float64() > 0.25 })
 		assert.Zero(t, l.throttle.Stats().Rejected, "at %v/s", rate)
 	}
+}
+
+func TestDroppingStopsWhereItDoesNotHelp(t *testing.T) {
+	l := newLink(1, time.Millisecond)
+	faulty := func() bool { return l.random.Float64() > 0.55 }
+	got := l.offer(500, 30*time.Second, faulty)[0]
+	assert.Greater(t, got.sent, 0.9*got.offered)
+	l.offer(500, 2*time.Second, never)
+	assert.Less(t, l.offer(500, 5*time.Second, never)[0].sent, 30.0, "an outage is still seen")
 }
 
 func TestLowPrioritiesAreDroppedFirst(t *testing.T) {

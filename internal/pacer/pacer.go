@@ -2,6 +2,7 @@ package pacer
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"github.com/weir/weir"
@@ -20,6 +21,8 @@ const (
 	timerSlack = 10 * time.Millisecond
 	// lateBurst is how many calls may go at once that have waited elsewhere with their turns.
 	lateBurst = 3
+	// Each request has this weight in the average of the calls that follow its first.
+	followerWeight, manyFollowers, mostFollowers = 0.1, 2, 31
 	// trialFloor is the part of the rate lately accepted that scattered refusals may
 	// cut to. It is deep enough for a trial, and keeps a futile one cheap.
 	trialFloor = 0.7
@@ -44,6 +47,7 @@ type pacer struct {
 	promise   promise
 	stated    stated
 	fates     backoff.Fates
+	followers float64       // the calls that a request makes after its first, on average
 	resumeAt  float64       // the search's last rate, while the pacing is being let go
 	retrial   time.Duration // between futile trials
 
@@ -84,10 +88,13 @@ func (p *pacer) observe(c call, now time.Duration) {
 	if p.search != nil && c.rate == 0 { // it went before the pacing, so it says nothing of the rate
 		return
 	}
+	if p.search != nil {
+		p.search.fanOut = 1 + p.followers
+	}
 	round, ended := p.trial.Observe(c.sent, c.refused)
 	switch {
 	case p.search == nil:
-		if p.suspicion.observe(c) {
+		if p.suspicion.observe(c, p.heavyShare()) {
 			p.start(now)
 		}
 	case p.resumeAt > 0:
@@ -105,6 +112,15 @@ func (p *pacer) observe(c call, now time.Duration) {
 	}
 }
 
+// heavyShare is the share of calls refused that is worth a trial. It is lower if
+// requests make many calls, as one refusal then spoils them all.
+func (p *pacer) heavyShare() float64 {
+	if p.followers < manyFollowers {
+		return heavyShare
+	}
+	return 1 - math.Pow(1-heavyShare, 1/(1+p.followers))
+}
+
 // excuse starts to end the pacing, which has not helped.
 //
 // Clients that share a quota find the same if only one at a time holds back. So
@@ -113,7 +129,7 @@ func (p *pacer) observe(c call, now time.Duration) {
 func (p *pacer) excuse(round backoff.Round, now time.Duration) {
 	p.suspicion, p.resumeAt = suspicion{excuse: round.Excuse()}, p.search.rate
 	p.search.run, p.unheld = 0, 0
-	if round.Share > heavyShare {
+	if round.Share > p.heavyShare() {
 		p.retrial = min(max(retrialGrowth*p.retrial, firstRetrial), lastRetrial)
 		p.suspicion.nextLook = (now + p.retrial/4).Truncate(p.retrial) + p.retrial
 	}
@@ -124,7 +140,7 @@ func (p *pacer) excuse(round backoff.Round, now time.Duration) {
 func (p *pacer) letGo(c call) {
 	s := p.search
 	s.set(s.rate * (1 + s.mostGain(len(p.journal.pending))))
-	if p.suspicion.observe(c) {
+	if p.suspicion.observe(c, p.heavyShare()) {
 		_, served := p.suspicion.rates()
 		p.search = newSearch(max(p.resumeAt, served))
 		p.suspicion, p.trial, p.resumeAt, p.credit = suspicion{}, backoff.Trial{}, 0, 0
@@ -252,16 +268,21 @@ func (p *pacer) spaceOut(given, now time.Duration) bool {
 
 // takeNow is take for a call that cannot wait.
 func (p *pacer) takeNow(now time.Duration, r *weir.Request) (wait time.Duration) {
-	if p.search == nil {
-		return p.take(now, false, 0)
-	}
 	debt := overdraft[r.Priority.Rank()]
-	if admitted, known := p.fates.Of(r.Origin, now); admitted {
+	admitted, known := p.fates.Of(r.Origin, now)
+	if admitted {
 		debt = backoff.MaxDebt
-	} else if known {
+	} else if known && p.search != nil {
 		return seconds(1 / p.search.rate)
 	}
 	wait = p.take(now, false, debt)
-	p.fates.Set(r.Origin, now, wait == 0)
-	return wait
+	if p.fates.Set(r.Origin, now, wait == 0); wait > 0 {
+		return wait
+	}
+	if admitted {
+		p.followers = min(p.followers+followerWeight, mostFollowers)
+	} else {
+		p.followers *= 1 - followerWeight
+	}
+	return 0
 }

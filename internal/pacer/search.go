@@ -52,6 +52,7 @@ type search struct {
 	rate    float64
 	horizon float64 // in calls
 	floor   float64 // what scattered refusals may cut the rate to
+	fanOut  float64 // calls for each request, which one refusal is enough to spoil
 	clean   float64 // calls accepted since the last run
 
 	run      int
@@ -75,7 +76,7 @@ type cut struct {
 }
 
 func newSearch(rate float64) *search {
-	s := &search{horizon: firstHorizon, lastAverage: math.Inf(1), cut: cut{began: -1}}
+	s := &search{fanOut: 1, horizon: firstHorizon, lastAverage: math.Inf(1), cut: cut{began: -1}}
 	s.set(rate)
 	return s
 }
@@ -83,7 +84,7 @@ func newSearch(rate float64) *search {
 func (s *search) set(rate float64) { s.rate = min(max(rate, leastRate), mostRate) }
 
 func (s *search) usualHorizon() float64 {
-	return usualHorizon * math.Pow(max(s.rate, 1)/10, fairness)
+	return usualHorizon * s.fanOut * math.Pow(max(s.rate, 1)/10, fairness)
 }
 
 // accepted notes a call that the API took, when pending more await their answers.

@@ -33,11 +33,11 @@ type suspicion struct {
 }
 
 // observe reports whether the refusals now look like those of a quota.
-func (s *suspicion) observe(c call) bool {
+func (s *suspicion) observe(c call, heavy float64) bool {
 	s.excuse.Count()
 	before := s.latest
 	s.latest = c.sent
-	if s.sent >= lookCalls && c.sent >= s.nextLook && s.crossesLook(before) && s.exceeds(heavyShare, likely) {
+	if s.sent >= lookCalls && s.refused >= leastRefusals && c.sent >= s.nextLook && s.crossesLook(before) && s.exceeds(heavy, likely) {
 		return true
 	}
 	if !c.refused {

@@ -2,8 +2,11 @@ package grpclimit_test
 
 import (
 	"context"
+	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -15,6 +18,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/apitest"
 	"github.com/weir/weir/internal/gatetest"
 	"github.com/weir/weir/internal/rpctest"
 	"github.com/weir/weir/middleware/grpclimit"
@@ -62,6 +67,74 @@ func TestOversizedMessageIsNotOverload(t *testing.T) {
 		assert.Equal(t, codes.ResourceExhausted, status.Code(err))
 	}
 	gate.Await(t, weir.Ignore, weir.Ignore)
+}
+
+func TestAnotherImplementationsOversizeErrorIsNoPushback(t *testing.T) {
+	for _, message := range []string{"gRPC message exceeds maximum size 8: 9", "message size 9 is larger than configured max 8"} {
+		var gate gatetest.Recorder
+		client := dial(t, rpctest.Serve(t, func(context.Context) error { return status.Error(codes.ResourceExhausted, message) }), &gate)
+		for range 200 {
+			require.NotErrorIs(t, client.Unary(t.Context()), weir.ErrRejected)
+		}
+		assert.NotContains(t, gate.Outcomes(), weir.Overload)
+	}
+}
+
+func TestClientIsPacedToAQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limiter, err := adaptive.New(adaptive.Config{Queue: adaptive.Queue{Backpressure: true}})
+		require.NoError(t, err)
+		api := &apitest.API{Rate: 20, Window: time.Second, Latency: time.Second, RoundTrip: 10 * time.Millisecond}
+		invoke := func(context.Context, string, any, any, *grpc.ClientConn, ...grpc.CallOption) error {
+			if resp, _ := api.Transport().RoundTrip(nil); resp.StatusCode != http.StatusOK { //nolint:bodyclose // there is none
+				return status.Error(codes.ResourceExhausted, "quota")
+			}
+			return nil
+		}
+		intercept, load := grpclimit.UnaryClientInterceptor(limiter), apitest.NewLoad(t.Context())
+		defer load.Stop()
+		load.Workers(50, apitest.Func(func(r *http.Request) (int, http.Header) {
+			assert.NotErrorIs(t, intercept(r.Context(), unaryMethod, nil, nil, nil, invoke), weir.ErrRejected)
+			return http.StatusOK, nil
+		}), "http://api/")
+		time.Sleep(time.Minute)
+		got := api.Measure(time.Minute)
+		assert.Greater(t, got.Use(), 0.95)
+		assert.Less(t, got.Waste(), 0.05)
+	})
+}
+
+func TestARefusalReachesTheEntrance(t *testing.T) {
+	all := grpclimit.WithTrust(func(grpclimit.Call) bool { return true })
+	hiding := func(next rpctest.Client) rpctest.Handler {
+		return func(ctx context.Context) error { return status.Errorf(codes.Internal, "%v", next.Unary(ctx)) }
+	}
+	for code, want := range map[codes.Code]weir.Outcome{
+		codes.Unavailable: weir.Overload, codes.ResourceExhausted: weir.Overload, codes.Internal: weir.Failure,
+	} {
+		var front, middle, last gatetest.Recorder
+		deep := dial(t, rpctest.Serve(t, failing(code)), &last, all)
+		next := dial(t, serve(t, &middle, hiding(deep), all), weir.Chain(), all)
+		require.Error(t, rpctest.Dial(t, serve(t, &front, hiding(next))).Unary(t.Context()))
+		front.Await(t, want)
+		assert.True(t, middle.Requests()[0].Nested)
+		assert.Equal(t, middle.Requests()[0].Origin, last.Requests()[0].Origin)
+	}
+}
+
+func TestAClientsStreamIsTimedByItsMessages(t *testing.T) {
+	for messages, want := range map[int]weir.Outcome{0: weir.Ignore, 2: weir.Success} {
+		var gate gatetest.Recorder
+		server := serveAny(t, weir.Chain(), func(s grpc.ServerStream) (err error) {
+			for range messages {
+				err = s.SendMsg(new(testpb.Empty))
+			}
+			return err
+		})
+		listen(t.Context(), dial(t, server.Target(), &gate), "/news.Feed/Watch")
+		gate.Await(t, want)
+		assert.Equal(t, strings.Repeat("ER", messages), gate.Events())
+	}
 }
 
 func TestClientTellsADeadlineFromACancel(t *testing.T) {

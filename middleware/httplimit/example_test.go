@@ -1,8 +1,6 @@
 package httplimit_test
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"log"
 	"net/http"
@@ -86,30 +84,3 @@ func ExampleWithRequest() {
 	// /checkout critical
 }
 
-func ExampleTransport() {
-	perHost, err := weir.NewKeyed(weir.KeyedConfig{
-		New: func(string) (weir.Gate, error) {
-			return adaptive.New(adaptive.Config{Queue: adaptive.Queue{Backpressure: true}})
-		},
-	})
-	if err != nil {
-		log.Fatal(err)
-	}
-	client := &http.Client{Transport: httplimit.Transport(perHost, nil)}
-
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		fmt.Println("sent as", r.Header.Get(httplimit.PriorityHeader))
-	}))
-	defer server.Close()
-
-	ctx := weir.WithPriority(context.Background(), weir.Sheddable)
-	r, _ := http.NewRequestWithContext(ctx, http.MethodGet, server.URL, nil)
-	resp, err := client.Do(r)
-	switch {
-	case errors.Is(err, weir.ErrRejected):
-		fmt.Println("not sent")
-	case err == nil:
-		resp.Body.Close()
-	}
-	// Output: sent as sheddable
-}
