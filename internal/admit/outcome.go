@@ -7,14 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/ending"
 )
-
-// Cause returns the context's error if that is what ended a call, and otherwise err.
-func Cause(ctx context.Context, err error) error { return ending.Cause(ctx, err) }
-
-// Interrupted is the outcome of a call that err cut short.
-func Interrupted(err error) weir.Outcome { return weir.OutcomeOf(err) }
 
 // UnlessEnded amends the default judgement of a server's stream whose context has ended.
 // A deadline is how a quiet stream is meant to end, so it says no more than a cancel.

@@ -20,13 +20,9 @@ func Example_server() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	streams, err := adaptive.New(adaptive.Config{Algorithm: adaptive.Fixed(5000)})
-	if err != nil {
-		log.Fatal(err)
-	}
 	server := grpc.NewServer(
 		grpc.ChainUnaryInterceptor(grpclimit.UnaryServerInterceptor(limiter)),
-		grpc.ChainStreamInterceptor(grpclimit.StreamServerInterceptor(limiter, grpclimit.WithLiveStreams(streams))),
+		grpc.ChainStreamInterceptor(grpclimit.StreamServerInterceptor(limiter)),
 	)
 	defer server.Stop()
 }

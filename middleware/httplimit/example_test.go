@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
@@ -28,12 +29,51 @@ func ExampleMiddleware() {
 	// Output: 200 hello
 }
 
+func ExampleMiddleware_timeout() {
+	mux := http.NewServeMux()
+	limiter, err := adaptive.New(adaptive.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	handler := http.TimeoutHandler(httplimit.Middleware(limiter)(mux), 5*time.Second, "timed out")
+
+	w := httptest.NewRecorder()
+	handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+	fmt.Println(w.Code)
+	// Output: 404
+}
+
+func ExampleWithRoute() {
+	limiter, err := adaptive.New(adaptive.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	limit := httplimit.Middleware(limiter, httplimit.WithRoute(func(r *http.Request) string {
+		if r.URL.Path == "/search" && r.URL.Query().Has("export") {
+			return "search export"
+		}
+		return ""
+	}))
+
+	handler := limit(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	for _, path := range []string{"/search?q=hats", "/search?q=hats&export", "/users/alice"} {
+		handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, path, nil))
+	}
+	for _, route := range limiter.Stats().Routes {
+		fmt.Println(route.Route)
+	}
+	// Unordered output:
+	// GET /search
+	// search export
+	// GET /users/{id}
+}
+
 func ExampleWithKey() {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /items/{id}", func(http.ResponseWriter, *http.Request) {})
 
 	perRoute, err := weir.NewKeyed(weir.KeyedConfig{
-		New: func(string) (weir.Gate, error) { return adaptive.New(adaptive.Config{}) },
+		New: func(string) (weir.Gate, error) { return adaptive.New(adaptive.Config{Algorithm: adaptive.Fixed(50)}) },
 	})
 	if err != nil {
 		log.Fatal(err)
