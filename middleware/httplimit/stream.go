@@ -32,14 +32,20 @@ func (w *writer) scanner(first byte) *web.Events {
 	return &s.events
 }
 
-// beginStream stops the timing of waits for the client, who may now take as long
-// as it likes without the slot being freed.
-func (w *writer) beginStream() {
+// beginStream makes the first flush. If that fails, as it does after a write
+// timeout, the call is judged as an ordinary one. Otherwise its client may from
+// now on take as long as it likes without the slot being freed.
+func (w *writer) beginStream() error {
 	w.stream.begun = true
+	if err := w.flush(); err != nil {
+		w.stream.begun = false
+		return err
+	}
 	w.learn(int(w.status))
 	if p := w.pace.Load(); p != nil {
 		p.stop()
 	}
+	return nil
 }
 
 // beforeSend comes before a write that may wait for the client. Its result is for afterSend.

@@ -44,9 +44,12 @@ func TestOutlivingTheWriteTimeoutIsOverload(t *testing.T) {
 	const timeout = 50 * time.Millisecond
 	for _, http2 := range []bool{false, true} {
 		var gate gatetest.Recorder
-		h := guarded(&gate, func(w http.ResponseWriter, _ *http.Request) {
+		h := guarded(&gate, func(w http.ResponseWriter, r *http.Request) {
 			time.Sleep(3 * timeout)
 			_, _ = io.WriteString(w, "late")
+			if r.URL.Path == "/flushed" {
+				w.(http.Flusher).Flush()
+			}
 		})
 		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/extended" {
@@ -63,16 +66,18 @@ func TestOutlivingTheWriteTimeoutIsOverload(t *testing.T) {
 		client := &http.Client{Transport: &http.Transport{Protocols: protocols}}
 		defer client.CloseIdleConnections()
 
-		_, err := client.Get(server.URL) //nolint:bodyclose // there is none
-		require.Error(t, err)
-		gate.Await(t, weir.Overload)
+		for _, path := range []string{"/", "/flushed"} {
+			_, err := client.Get(server.URL + path) //nolint:bodyclose // there is none
+			require.Error(t, err)
+		}
+		gate.Await(t, weir.Overload, weir.Overload)
 		resp, err := client.Get(server.URL + "/extended")
 		require.NoError(t, err)
 		defer resp.Body.Close()
 		body, err := io.ReadAll(resp.Body)
 		require.NoError(t, err)
 		assert.Equal(t, "late", string(body))
-		gate.Await(t, weir.Overload, weir.Success)
+		gate.Await(t, weir.Overload, weir.Overload, weir.Success)
 	}
 }
 

@@ -163,8 +163,12 @@ func (w *writer) WriteString(s string) (int, error) {
 func (w *writer) FlushError() error {
 	w.status = cmp.Or(w.status, http.StatusOK)
 	if !w.streaming() && w.status/100 == 2 {
-		w.beginStream()
+		return w.beginStream()
 	}
+	return w.flush()
+}
+
+func (w *writer) flush() error {
 	p := w.beforeSend()
 	err := http.NewResponseController(w.ResponseWriter).Flush()
 	w.afterSend(p)
