@@ -74,9 +74,9 @@ func workers(n int) runner {
 	}
 }
 
-// each starts from a new limiter on its defaults, which is told nothing.
+// each starts from a new limiter, set as the manual says for a consumer, which is told no number.
 func each(ctx context.Context, jobs iter.Seq[int], do func(context.Context, int) error) error {
-	limiter, err := adaptive.New(adaptive.Config{})
+	limiter, err := adaptive.New(adaptive.Config{Queue: adaptive.Queue{Backpressure: true}})
 	if err != nil {
 		return err
 	}
