@@ -128,8 +128,10 @@ func (c *Call) meet(h *host) {
 // Sent is when the call was admitted.
 func (c *Call) Sent() time.Time { return c.sent }
 
-// Event and Resume are those of the gate's permit.
-func (c *Call) Event()  { c.gate.Event() }
+// Event is [weir.Permit.Event].
+func (c *Call) Event() { c.gate.Event() }
+
+// Resume is [weir.Permit.Resume].
 func (c *Call) Resume() { c.gate.Resume() }
 
 // Accepted notes that the server has not refused the call, and what it said of its quota.

@@ -12,8 +12,9 @@ const (
 	// An endpoint has a quota of its own once the odds are e^-apartOdds against the
 	// host's refusals having all missed it by chance.
 	apartOdds = 9
-	// forgetAfter is how long a host must go uncalled to be idle.
-	forgetAfter = 2 * MaxStall
+	// forgetAfter is how long a quota must go unused for its rate to be dropped. It
+	// outlasts any wait in line.
+	forgetAfter = MaxStall + 15*time.Second
 )
 
 // A Host paces the calls to one API. It is safe for concurrent use.

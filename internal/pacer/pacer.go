@@ -68,6 +68,9 @@ type pacer struct {
 
 // advance passes on the answers that are known by now, and adds the turns earned.
 func (p *pacer) advance(now time.Duration) {
+	if now-p.creditAt > forgetAfter { // averages over such a lull would say nothing of the quota
+		p.search, p.suspicion, p.trial, p.resumeAt = nil, suspicion{}, backoff.Trial{}, 0
+	}
 	if p.search != nil {
 		most := p.search.rate * savings.Seconds()
 		if len(p.line) > 0 {
@@ -188,6 +191,9 @@ func (p *pacer) start(now time.Duration) {
 // answer notes how the call with the given number ended. It is zero for a call
 // that was sent before the pacer kept a journal.
 func (p *pacer) answer(number uint64, sent, now time.Duration, a Answer) {
+	if len(p.journal.pending) == 0 {
+		p.advance(now)
+	}
 	c := p.journal.find(number)
 	if c == nil && a.Refused { // late, but it must count
 		late := call{sent: max(sent, p.lastTurn)}
@@ -206,12 +212,12 @@ func (p *pacer) answer(number uint64, sent, now time.Duration, a Answer) {
 	}
 	wait := a.Wait
 	if q := a.Quota; q.Known {
-		p.stated.hear(q)
+		p.stated.hear(q, a.Refused)
 		if q.Remaining < 1 {
 			if left := sent + q.Reset - now; wait == 0 && left > rounding {
 				wait = left
 			}
-			if p.search == nil && !a.Refused && p.stated.rate() > 0 {
+			if p.search == nil && p.stated.rate() > 0 {
 				p.start(now)
 			}
 		}
@@ -220,7 +226,6 @@ func (p *pacer) answer(number uint64, sent, now time.Duration, a Answer) {
 		p.promise.hear(now, wait, a.Refused)
 		p.epoch++
 	}
-	p.advance(now)
 }
 
 // closedUntil is the end of the present pause, which is past if there is none.

@@ -16,28 +16,30 @@ const (
 // with which it would keep testing that rate. It is never more than a ceiling, as
 // other clients may be using the same quota.
 type stated struct {
-	limit  float64
-	window time.Duration
-	holds  float64 // calls for which the ceiling stays, since the quota was seen to be used up
+	limit    float64
+	window   time.Duration
+	enforced bool    // a call has been refused for it. Some APIs state limits that they do not keep to
+	holds    float64 // calls for which the ceiling stays, since the quota was seen to be used up
 }
 
-func (s *stated) hear(q Quota) {
+func (s *stated) hear(q Quota, refused bool) {
 	if q.Limit != s.limit {
 		*s = stated{limit: q.Limit}
 	}
+	s.enforced = s.enforced || refused && q.Remaining < 1
 	if q.Window > 0 {
 		s.window = q.Window
 	} else { // the longest time to a reset is that of a whole window, or of an empty bucket
 		s.window = max(s.window, q.Reset)
 	}
-	if q.Remaining <= 1 && q.Limit >= leastLimit {
+	if q.Remaining < 1 && q.Limit >= leastLimit {
 		s.holds = 2*s.limit + usualHorizon
 	}
 }
 
 // rate is zero if none is known.
 func (s *stated) rate() float64 {
-	if s.window <= 0 {
+	if s.window <= 0 || !s.enforced {
 		return 0
 	}
 	return s.limit / s.window.Seconds()

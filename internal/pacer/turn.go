@@ -112,6 +112,7 @@ func (h *Host) take(c Call) (turn Turn, wait time.Duration) {
 // serve gives turns to those in line, and sets the timer for the next.
 func (h *Host) serve(p *pacer) {
 	now := h.now()
+	p.advance(now)
 	for len(p.line) > 0 {
 		h.lastUsed = now
 		if wait := p.take(now, true, 0); wait > 0 {
@@ -138,7 +139,6 @@ func (h *Host) wake(p *pacer, after time.Duration) {
 	p.timer = time.AfterFunc(after, func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		p.advance(h.now())
 		h.serve(p)
 	})
 }

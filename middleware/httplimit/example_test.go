@@ -123,4 +123,3 @@ func ExampleWithRequest() {
 	// /browse normal
 	// /checkout critical
 }
-

@@ -67,8 +67,9 @@ func TestAnOriginIsNotSentToStrangersOrPassedOnFromThem(t *testing.T) {
 	var gate gatetest.Recorder
 	proxy := guarded(&gate, func(_ http.ResponseWriter, r *http.Request) {
 		resp, err := client.RoundTrip(r)
-		require.NoError(t, err)
-		resp.Body.Close()
+		if assert.NoError(t, err) {
+			resp.Body.Close()
+		}
 	})
 	r := newGet(t.Context(), apiURL)
 	r.Header.Set("Weir-Origin", "1")

@@ -27,10 +27,10 @@ const (
 )
 
 // limitedClient has a limiter for each host, as in the manual.
-func limitedClient(t *testing.T, q adaptive.Queue, base http.RoundTripper, opts ...httplimit.Option) http.RoundTripper {
+func limitedClient(t *testing.T, q adaptive.Queue, base http.RoundTripper) http.RoundTripper {
 	perHost, err := weir.NewKeyed(weir.KeyedConfig{New: func(string) (weir.Gate, error) { return adaptive.New(adaptive.Config{Queue: q}) }})
 	require.NoError(t, err)
-	return httplimit.Transport(perHost, base, opts...)
+	return httplimit.Transport(perHost, base)
 }
 
 func batchClient(t *testing.T, base http.RoundTripper) http.RoundTripper {
@@ -124,7 +124,10 @@ func TestASpikeWaitsItsTurn(t *testing.T) {
 			var callers sync.WaitGroup
 			for range 1600 {
 				callers.Go(func() {
-					for try := 0; try <= 4 && !load.Call(client, apiURL); try++ {
+					for range 1 + 4 { // retries
+						if load.Call(client, apiURL) {
+							return
+						}
 					}
 				})
 			}
@@ -146,6 +149,34 @@ func TestHeadersSpareTheRefusals(t *testing.T) {
 			assert.Less(t, got.Waste(), 0.02)
 		})
 	}
+}
+
+func TestAStatedQuotaThatIsNotEnforcedSlowsNothing(t *testing.T) {
+	for _, q := range []adaptive.Queue{{}, {Backpressure: true}} {
+		play(t, fmt.Sprint(q), func(t *testing.T, load *apitest.Load) {
+			load.Arrivals(50, 1, limitedClient(t, q, apitest.Func(func(*http.Request) (int, http.Header) {
+				time.Sleep(roundTrip)
+				return http.StatusOK, http.Header{"Ratelimit": {"limit=100, remaining=0, reset=60"}}
+			})), apiURL)
+			time.Sleep(20 * time.Second)
+			assert.Zero(t, load.Unsent.Load())
+			assert.Greater(t, load.Served.Load(), int64(900))
+		})
+	}
+}
+
+func TestAnHourlyJobIsNotPacedToItsHourlyAverage(t *testing.T) {
+	play(t, "", func(t *testing.T, _ *apitest.Load) {
+		api := &apitest.API{Meter: apitest.FixedWindow, Rate: 50, Window: time.Second, RoundTrip: roundTrip}
+		client := batchClient(t, api.Transport())
+		for range 5 {
+			load := apitest.NewLoad(t.Context())
+			load.Workers(10, client, apiURL)
+			assert.Greater(t, api.Measure(20*time.Second).Use(), 0.7)
+			load.Stop()
+			time.Sleep(time.Hour)
+		}
+	})
 }
 
 func TestNoHeaderStallsAClientForOverAMinute(t *testing.T) {
