@@ -73,8 +73,9 @@ type batch struct {
 
 	mu      sync.Mutex
 	running int
-	room    int // the jobs that may begin before another ends
-	first   int // the room at the start, and after a lull
+	used    int // the jobs that were running when the last began
+	window  int // the most that may run; it outgrows first only while half of it is used
+	first   int
 }
 
 func newBatch(gate Gate, r Request) *batch {
@@ -82,7 +83,7 @@ func newBatch(gate Gate, r Request) *batch {
 	if limit := statsOf(gate).Limit; limit <= modestLimit {
 		first = max(first, limit)
 	}
-	return &batch{gate: gate, request: r, ended: make(chan struct{}, 1), room: first, first: first}
+	return &batch{gate: gate, request: r, ended: make(chan struct{}, 1), window: first, first: first}
 }
 
 // admit waits for room, and then asks the gate until it gives a permit.
@@ -116,11 +117,11 @@ func (b *batch) admit(ctx context.Context) (Permit, error) {
 func (b *batch) begin() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.room == 0 {
+	if b.running >= b.window {
 		return false
 	}
-	b.room--
 	b.running++
+	b.used = b.running
 	return true
 }
 
@@ -128,7 +129,7 @@ func (b *batch) end() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.running--
-	b.room = min(b.room+2, max(b.first, b.running))
+	b.window = min(b.window+1, max(b.first, 2*b.used))
 	select {
 	case b.ended <- struct{}{}:
 	default:

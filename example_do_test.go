@@ -15,7 +15,6 @@ import (
 
 func ExampleDo() {
 	db := sql.OpenDB(oneUser{})
-	defer db.Close()
 	ctx, id := context.Background(), 7
 
 	limiter, err := adaptive.New(adaptive.Config{})
@@ -29,7 +28,7 @@ func ExampleDo() {
 	if errors.Is(err, weir.ErrRejected) {
 		fmt.Println("the database is busy, and the query was not sent")
 	}
-	fmt.Println(name, err)
+	fmt.Println(name, errors.Join(err, db.Close()))
 	// Output: Ada <nil>
 }
 

@@ -52,7 +52,7 @@ var contestants = []contestant{
 	{"failsafe-go proxy", func(m *mock) (string, http.RoundTripper) {
 		forward := httputil.NewSingleHostReverseProxy(must(url.Parse(serve(m))))
 		forward.Transport, forward.ErrorLog = wire(), slog.NewLogLogger(slog.DiscardHandler, 0)
-		return serve(failsafehttp.NewHandler(forward, adaptivelimiter.NewWithDefaults[*http.Response]())), wire() //nolint:bodyclose // only a type
+		return serve(failsafehttp.NewHandler(forward, adaptivelimiter.NewWithDefaults[*http.Response]())), wire()
 	}},
 	{"weir proxy", func(m *mock) (string, http.RoundTripper) {
 		return serve(must(proxy.New(proxy.Config{Upstream: serve(m)}, slog.New(slog.DiscardHandler)))), wire()

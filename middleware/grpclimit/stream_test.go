@@ -1,7 +1,9 @@
 package grpclimit_test
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -50,13 +52,12 @@ func TestAServersStreamReportsItsMessages(t *testing.T) {
 	} {
 		var gate gatetest.Recorder
 		listen(t.Context(), serveAny(t, &gate, func(stream grpc.ServerStream) error {
-			assert.NoError(t, stream.RecvMsg(&testpb.Empty{}))
-			assert.NoError(t, stream.SendHeader(nil))
+			err := errors.Join(stream.RecvMsg(&testpb.Empty{}), stream.SendHeader(nil))
 			for range c.messages {
-				assert.NoError(t, stream.SendMsg(&testpb.Empty{}))
+				err = errors.Join(err, stream.SendMsg(&testpb.Empty{}))
 			}
 			assert.Equal(t, 1, gate.InFlight())
-			return c.err
+			return cmp.Or(err, c.err)
 		}), "/acme.Chat/Talk")
 		gate.Await(t, c.outcome)
 		assert.Equal(t, c.events, gate.Events(), name)
