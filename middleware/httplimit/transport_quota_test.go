@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/internal/apitest"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/middleware/httplimit"
 )
 
@@ -55,6 +56,7 @@ func assertPaced(t *testing.T, got apitest.Counts) {
 }
 
 func TestAQuotaIsFoundFromRefusalsAlone(t *testing.T) {
+	testkit.LongSimulation(t)
 	for name, c := range map[string]struct {
 		api              *apitest.API
 		clients, workers int
@@ -82,6 +84,7 @@ func TestAQuotaIsFoundFromRefusalsAlone(t *testing.T) {
 }
 
 func TestThePaceFollowsAQuotaThatChanges(t *testing.T) {
+	testkit.LongSimulation(t)
 	play(t, "", func(t *testing.T, load *apitest.Load) {
 		api := &apitest.API{Rate: 20, Window: time.Second, Latency: time.Second, RoundTrip: roundTrip}
 		load.Workers(150, batchClient(t, api.Transport()), apiURL)
@@ -140,6 +143,7 @@ func TestASpikeWaitsItsTurn(t *testing.T) {
 }
 
 func TestHeadersSpareTheRefusals(t *testing.T) {
+	testkit.LongSimulation(t)
 	for _, headers := range []apitest.Headers{apitest.RetryAfter, apitest.IETF, apitest.Unix, apitest.Durations} {
 		play(t, fmt.Sprint(headers), func(t *testing.T, load *apitest.Load) {
 			api := &apitest.API{Meter: apitest.FixedWindow, Headers: headers, Rate: 10, Window: time.Minute, Latency: time.Second, RoundTrip: roundTrip}
@@ -225,6 +229,7 @@ func TestARefusedEndpointCostsTheOthersNothing(t *testing.T) {
 }
 
 func TestAQuotaMayBeTheHostsOrEachEndpoints(t *testing.T) {
+	testkit.LongSimulation(t)
 	paths := []string{"/orders", "/users", "/search", "/items"}
 	for _, shared := range []bool{true, false} {
 		play(t, fmt.Sprint("shared=", shared), func(t *testing.T, load *apitest.Load) {
@@ -252,6 +257,7 @@ func TestAQuotaMayBeTheHostsOrEachEndpoints(t *testing.T) {
 }
 
 func TestFaultsThatLoadDidNotCauseCutNothing(t *testing.T) {
+	testkit.LongSimulation(t)
 	for _, status := range []int{http.StatusTooManyRequests, http.StatusServiceUnavailable} {
 		for name, c := range map[string]struct {
 			fails    func(call int) bool
@@ -277,6 +283,7 @@ func TestFaultsThatLoadDidNotCauseCutNothing(t *testing.T) {
 }
 
 func TestTheFullRateReturnsAfterAnOutage(t *testing.T) {
+	testkit.LongSimulation(t)
 	for _, status := range []int{http.StatusTooManyRequests, http.StatusServiceUnavailable} {
 		for _, q := range []adaptive.Queue{{}, {Backpressure: true}} {
 			play(t, fmt.Sprint(status, q), func(t *testing.T, load *apitest.Load) {
