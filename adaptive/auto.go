@@ -62,10 +62,14 @@ type watched struct {
 	calls, gaps *signal // gaps is nil until there are any
 	lookAt      time.Duration
 	// timeouts rises with each call that meets overload, and falls faster with each success.
-	timeouts              int
-	answered, endedBefore int
-	streamed              bool
-	served, overloads     int // at the last look
+	timeouts          int
+	answered          int
+	answeredAt        time.Duration
+	streamed          bool
+	exposures         []exposure
+	paroledUntil      time.Duration
+	queuedUntil       time.Duration
+	served, overloads int // at the last look
 	// harmless is a number in flight that has been shown to do no harm, until harmlessUntil.
 	harmless      float64
 	harmlessUntil time.Duration
@@ -74,6 +78,9 @@ type watched struct {
 
 	member
 }
+
+// completed counts the calls that were served to their end.
+func (r *watched) completed() int { return r.Calls.Served - r.Streams }
 
 // signals yields those that have a baseline.
 func (r *watched) signals(yield func(*signal) bool) {
@@ -109,18 +116,18 @@ func (a *auto) Update(w Window) Decision {
 func (a *auto) look(r *watched) bool {
 	r.lookAt = a.now + max(r.Calls.typical()/looksPerLatency, leastLook)
 	if r.streamed = r.streamed || r.Streams > 0; r.Calls.Served > r.served {
-		r.answered, r.endedBefore = r.Admitted, r.Ended
+		r.answered, r.answeredAt = r.Admitted-r.Ended, a.now
 	}
 	r.timeouts = max(r.timeouts+r.Overloads-r.overloads-timeoutsPerSuccess*(r.Calls.Served-r.served), 0)
 	r.timeouts, r.served, r.overloads = min(r.timeouts, 2*timeoutStreak), r.Calls.Served, r.Overloads
 	if r.gaps == nil && r.Gaps.Served > 0 {
 		r.gaps = &signal{Series: &r.Gaps, route: r, since: r.Gaps.Recent[0].Start, endedAt: a.now}
 	}
-	a.sortOut(r)
+
 	if r.calls.watch(a.now, &a.scratch[0]); r.gaps != nil {
 		r.gaps.watch(a.now, &a.scratch[0])
 	}
-	if r.bottleneck != nil {
+	if a.sortOut(r); r.bottleneck != nil {
 		return false
 	}
 	r.review(a.now)

@@ -1,12 +1,14 @@
 package adaptive
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/compare"
+	"github.com/weir/weir/internal/tally"
 )
 
 const (
@@ -35,14 +37,19 @@ type bottleneck struct {
 
 	// The present round's calls are those admitted from start on. While the calls
 	// that a cut left in flight are draining, it has yet to start.
-	start          time.Duration
-	draining       bool
-	peak           float64 // in flight
-	rejectedBefore float64
+	start      time.Duration
+	draining   bool
+	paroled    []*watched
+	paroleEnds time.Duration
+	heldAt     time.Duration
+
+	servedBefore                   float64
+	peak                           float64 // in flight
+	rejectedBefore, admittedBefore float64
 
 	probe *probe // nil while steering
 	steering
-	history []reading
+	queue span // the last time that it was far longer than the aim
 
 	// capacity is the work that it gets done when it is full, in calls in flight.
 	capacity float64
@@ -57,12 +64,13 @@ type member struct {
 	// getting their events at full speed.
 	throughput, open float64
 	rated, fit       counts // at the bottleneck's ratedAt and fitAt
-	ties             []tie
+	rise             average
+	refused          bool
 }
 
 type counts struct{ admitted, rejected, ended int }
 
-func (r *watched) counts() counts { return counts{r.Admitted, r.Rejected, r.Calls.Served} }
+func (r *watched) counts() counts { return counts{r.Admitted, r.Rejected, r.completed()} }
 
 // cost is how long one of r's calls holds a slot when it meets no queue.
 func (r *watched) cost() time.Duration {
@@ -86,7 +94,7 @@ func (r *watched) openStreams() float64 {
 
 // hold makes a bottleneck of routes. The caller gives it its first limit.
 func (a *auto) hold(routes []*watched) *bottleneck {
-	b := &bottleneck{auto: a, fitAt: a.now, ratedAt: a.now, lookAt: a.now}
+	b := &bottleneck{auto: a, fitAt: a.now, heldAt: a.now, queue: span{math.MinInt64 / 2, math.MinInt64 / 2}, ratedAt: a.now, lookAt: a.now}
 	if i := slices.Index(a.bottlenecks, nil); i >= 0 {
 		a.bottlenecks[i] = b
 	} else {
@@ -104,14 +112,14 @@ func (b *bottleneck) add(r *watched) {
 		s = r.calls
 	}
 	r.member = member{
-		bottleneck: b, rated: r.counts(), fit: r.counts(), open: r.openStreams(), ties: r.ties,
-		throughput: float64(r.Calls.Served-s.ended) / max(b.now-s.endedAt, r.calls.mean, leastLook).Seconds(),
+		bottleneck: b, rated: r.counts(), fit: r.counts(), open: r.openStreams(),
+		throughput: float64(r.completed()-s.ended) / max(b.now-s.endedAt, r.calls.mean, leastLook).Seconds(),
 	}
 	r.trouble, b.members = nil, append(b.members, r)
 	for s := range b.allSignals(r) {
 		s.from, s.here, s.above = b.now, new(profile), new(profile)
 		if s.known() {
-			s.learnedTo = s.since
+			s.learnedTo, s.draftTo, s.draft = s.since, s.since, false
 		}
 	}
 }
@@ -126,8 +134,9 @@ func (b *bottleneck) release(r *watched) {
 	r.bottleneck, r.timeouts = nil, 0
 	for s := range b.allSignals(r) {
 		s.here, s.above = nil, nil
-		s.learnedTo, s.draft = b.now, false
-		s.restart(b.now, b.now)
+		if s.learnedTo, s.draft = b.now, false; s.known() {
+			s.restart(b.now, b.now)
+		}
 	}
 }
 
@@ -147,6 +156,10 @@ func (b *bottleneck) signals(yield func(*signal) bool) {
 			}
 		}
 	}
+}
+
+func (b *bottleneck) trusted() bool {
+	return b.probe.routine || b.sum(func(r *watched) float64 { return float64(r.InFlight+1) * (tally.OneIf(r.calls.trusted) - 0.5) }) > 0
 }
 
 func (b *bottleneck) known() bool {
@@ -199,14 +212,17 @@ func (b *bottleneck) setLimit(limit float64, cause weir.Cause) {
 		b.draining = true
 		b.restart()
 	}
+	b.admittedBefore = b.admitted()
 	b.limit, b.cause, b.peak, b.rejectedBefore = limit, cause, 0, b.rejected()
 }
 
 func (b *bottleneck) restart() {
-	b.start = b.now
+	b.start, b.servedBefore = b.now, b.served()
 	for _, r := range b.members {
 		for s := range b.allSignals(r) {
-			s.from = b.now
+			if b.probe != nil || s.ripe() < b.now-b.movedBefore {
+				s.from = b.now
+			}
 		}
 	}
 }
@@ -217,6 +233,9 @@ func (b *bottleneck) update() bool {
 		return false
 	}
 	inFlight := b.inFlight()
+	if b.draining && b.onset() && inFlight > 2*b.limit {
+		b.queue.to = b.now
+	}
 	if b.draining && (b.probe != nil || b.now < b.probeAt) {
 		if inFlight < b.peak || b.peak == 0 {
 			b.peak, b.start = inFlight, b.now
@@ -234,6 +253,11 @@ func (b *bottleneck) update() bool {
 	}
 	b.rate()
 	if len(b.members) > 0 && b.fits() {
+		for _, r := range b.members {
+			if b.now > r.queuedUntil || b.now-b.heldAt > 4*fitsFor*b.latency() {
+				r.queuedUntil = b.now + relapseFor*r.cost()
+			}
+		}
 		b.lift()
 	}
 	return len(b.members) > 0
@@ -243,21 +267,21 @@ func (b *bottleneck) update() bool {
 // and as a pile-up drains.
 func (b *bottleneck) rate() {
 	length := (b.now - b.ratedAt).Seconds()
-	served := b.sum(func(r *watched) float64 { return float64(r.Calls.Served - r.rated.ended) })
+	served := b.sum(func(r *watched) float64 { return float64(r.completed() - r.rated.ended) })
 	switch {
 	case b.probe == nil && length > 0:
 		latency := b.latency().Seconds()
 		weight := 1 - math.Exp(-length/clamp(rateCalls/b.throughput(), rateFor*latency, fitsFor*latency))
 		for _, r := range b.members {
-			r.throughput += (float64(r.Calls.Served-r.rated.ended)/length - r.throughput) * weight
+			r.throughput += (float64(r.completed()-r.rated.ended)/length - r.throughput) * weight
 			r.open += (r.openStreams() - r.open) * weight
 		}
 	case b.probe != nil && b.draining && !b.probe.queued:
-		if served >= recentCalls && served > length*b.throughput() {
+		if served >= recentCalls && b.sum(func(r *watched) float64 { return float64(r.completed()-r.rated.ended) * r.cost().Seconds() }) > length*b.work() {
 			for _, r := range b.members {
-				r.throughput = float64(r.Calls.Served-r.rated.ended) / length
+				r.throughput = float64(r.completed()-r.rated.ended) / length
 			}
-			b.limit = min(max(b.limit, firstCut*b.work()), step*b.probe.load)
+			b.limit = max(b.limit, min(firstCut*b.work(), step*cmp.Or(b.probe.load, b.inFlight()*2)))
 		}
 		return
 	}
@@ -269,21 +293,28 @@ func (b *bottleneck) rate() {
 
 // judge acts on the round, if it has had the calls.
 func (b *bottleneck) judge() {
-	var calls, served, timedOut, failed float64
+	var calls, gaps, served, timedOut, failed float64
 	for _, r := range b.members {
 		for s := range b.allSignals(r) {
 			if s.here == nil {
 				s.from, s.here, s.above = b.now, new(profile), new(profile)
 			}
-			p := s.collect(s.here, span{s.from, b.now - s.ripe()}.of(s.Recent), b.now)
-			calls, served, timedOut, failed = calls+p.calls(), served+p.served, timedOut+p.timedOut, failed+p.failed
+			if p := s.collect(s.here, span{s.from, b.now - s.ripe()}.of(s.Recent), b.now); s == r.gaps {
+				gaps += p.n
+			} else {
+				calls, served, timedOut, failed = calls+p.calls(), served+p.served, timedOut+p.timedOut, failed+p.failed
+			}
 		}
 	}
+	if b.probe == nil && calls < roundCalls && gaps >= 2*roundCalls && b.against(baselineOf).Above(slowRise) {
+		calls, served = gaps, gaps
+	}
 	switch {
-	case timedOut > timeoutsPerSuccess*served && timedOut >= min(calls/2, roundCalls):
+	case timedOut > timeoutsPerSuccess*served && timedOut >= min(calls/2, roundCalls), failed > timeoutsPerSuccess*max(calls-failed, 1) && b.limit > 1:
 		b.afterTimeouts()
 	case calls < roundCalls || (served+timedOut+failed)*endedShare < calls && served < roundCalls:
 	case b.now-b.start < b.byLoad(func(r *watched) time.Duration { return r.calls.ripe() + r.calls.mean/2 }):
+	case b.probe != nil && slices.ContainsFunc(b.members, b.unripe):
 	case b.probe != nil:
 		b.explain()
 	default:
@@ -291,22 +322,57 @@ func (b *bottleneck) judge() {
 	}
 }
 
-// noise is the standard error of the round's latency.
-func (b *bottleneck) noise() float64 {
-	return b.against(func(s *signal) *profile { return s.here }).Error / math.Sqrt2
+// unripe reports whether r has many of the calls in flight, and has yet to show how they fare.
+func (b *bottleneck) unripe(r *watched) bool {
+	return float64(r.InFlight) > causeShare*b.limit && r.calls.here.calls() < firstCalls && b.now-b.start < awaitFor*r.calls.ripe()
 }
 
-// against compares the round's calls with others of the same routes. A route counts
-// both by its number of calls and by its work.
+func baselineOf(s *signal) *profile { return &s.baseline }
+
+func (b *bottleneck) served() float64 {
+	return b.sum(func(r *watched) float64 { return float64(r.completed()) })
+}
+
+// noise is the standard error of the round's latency.
+func (b *bottleneck) noise() float64 {
+	calls, gaps := b.compare(func(s *signal) compare.Rise {
+		r := s.here.worse(&s.baseline)
+		if r.Error != unknown {
+			r.Error *= math.Sqrt(s.baseline.calls() / (s.baseline.calls() + s.here.calls()))
+		}
+		return r
+	})
+	if calls.Error == unknown {
+		calls = gaps
+	}
+	return calls.Error
+}
+
+// against returns how much worse the round's calls fared than others of the same routes.
 func (b *bottleneck) against(other func(*signal) *profile) compare.Rise {
-	var all blend
+	return higher(b.compare(func(s *signal) compare.Rise { return s.here.worse(other(s)) }))
+}
+
+func higher(x, y compare.Rise) compare.Rise {
+	if y.Error != unknown && (x.Error == unknown || y.Log-y.Error > x.Log) {
+		return y
+	}
+	return x
+}
+
+// compare blends a rise over the routes, for their calls and for their gaps. A route
+// counts both by its number of calls and by its work.
+func (b *bottleneck) compare(rise func(*signal) compare.Rise) (calls, gaps compare.Rise) {
+	var ofCalls, ofGaps blend
 	mean := b.work() / max(b.throughput(), 1e-9)
 	for s := range b.signals {
-		if o := other(s); s.here.calls() > 0 && o.calls() > 0 {
-			all.add(s.here.worse(o), min(s.here.calls(), o.calls())*(mean+s.route.cost().Seconds()))
+		into := &ofCalls
+		if s == s.route.gaps {
+			into = &ofGaps
 		}
+		into.add(rise(s), s.here.calls()*(mean+s.route.cost().Seconds()))
 	}
-	return all.rise()
+	return ofCalls.rise(), ofGaps.rise()
 }
 
 // fits reports whether the load would need no limit.
@@ -327,8 +393,14 @@ func (b *bottleneck) fits() bool {
 	if b.fitAt = b.now; b.probe == nil && (carried > b.capacity || carried < 0.75*demand) {
 		b.capacity = carried
 	}
+	var refused []*watched
 	for _, r := range b.members {
+		before := r.refused
+		if r.refused = refusedShare*(r.Rejected-r.fit.rejected) > r.Admitted-r.fit.admitted && b.fitAt-length > b.queue.to; r.refused && (before || true) {
+			refused = append(refused, r)
+		}
 		r.fit, r.capacity = r.counts(), b.capacity/r.cost().Seconds()
 	}
+	b.parole(refused)
 	return offered < fitsCalls || rejected == 0 && b.roomy > 0 || b.probe == nil && demand*(1+2/math.Sqrt(offered)) < b.capacity
 }

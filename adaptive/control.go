@@ -44,6 +44,9 @@ func (l *Limiter) tick() {
 			l.govern(r)
 		}
 	}
+	for _, g := range l.groups {
+		freed = g.release(l.now) || freed
+	}
 	l.gauge()
 
 	next := l.decision.Next
@@ -66,7 +69,7 @@ func (l *Limiter) tick() {
 func (l *Limiter) consult(w Window) {
 	defer l.survive()
 	if l.cores == 0 || l.cpu != weir.CPUFree {
-		l.cores = runtime.GOMAXPROCS(0)
+		l.cores = min(runtime.GOMAXPROCS(0), runtime.NumCPU())
 	}
 	w.End, w.Limit, w.Routes = l.now, cmp.Or(w.Limit, l.limit.value), l.records
 	w.Backpressure, w.CPU, w.Cores = l.config.Queue.Backpressure, l.cpu, l.cores

@@ -63,6 +63,8 @@ type group struct {
 	limit
 	inFlight int
 	movedAt  time.Duration
+	// pushed holds the times until which calls that were pushed back go on counting.
+	pushed []time.Duration
 	// lead is the work of the route that has had the most, and leadCost that route's cost.
 	lead, leadCost time.Duration
 }
@@ -83,6 +85,16 @@ func (g *group) credit(r *route) time.Duration {
 // may be stuck. Only a call that overtakes them can show that.
 func (g *group) clogged(r *route, now time.Duration) bool {
 	return r.longest > 0 && g.inFlight > 0 && r.Streams == 0 && now-g.movedAt > max(2*r.longest, leastOvertake)
+}
+
+// release lets go of the calls that were pushed back, and whose time is up.
+func (g *group) release(now time.Duration) bool {
+	n := 0
+	for n < len(g.pushed) && g.pushed[n] <= now {
+		n++
+	}
+	g.pushed, g.inFlight = g.pushed[n:], g.inFlight-n
+	return n > 0
 }
 
 func (g *group) charge(r *route, now time.Duration) {

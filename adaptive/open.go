@@ -24,11 +24,27 @@ const (
 	standingFor, standingCalls, chanceCalls = 16, 48, 250
 	// Under random arrivals the log of the number in flight swings by about 1.6 over
 	// its square root. Under leastSwing, something holds it.
-	leastSwing     = 0.6
-	plainlySlow    = 2.5
-	mostUnanswered = 4096
-	usualSwing     = 2
-	leastThird     = 6
+	leastSwing  = 0.6
+	plainlySlow = 2.5
+	mostFailing = 0.3
+
+	relapseCalls  = 32
+	relapseRise   = 0.3
+	relapsePeriod = 2
+	relapseFor    = 500
+
+	strict         = 1.0
+	lenient        = 0.5
+	leadSwing      = 1.0
+	leastSlow      = 1.5
+	silentFor      = 20
+	leastSilence   = 2 * time.Second
+	standingPeriod = 16
+	growingCalls   = 120
+	streamTurns    = 4
+
+	usualSwing = 2
+	leastThird = 6
 	// Calls only time out once timeoutStreak have, with each success making up for timeoutsPerSuccess.
 	timeoutStreak, timeoutsPerSuccess = 16, 8
 	// The routes behind one queue wait alike, within this factor.
@@ -59,20 +75,15 @@ func (r *watched) backlog(now time.Duration) float64 {
 
 // examine looks for the queue, if any, behind each open route that is in trouble.
 func (a *auto) examine(suspects []*watched) {
-	slices.SortStableFunc(suspects, func(x, y *watched) int { return cmp.Compare(y.backlog(a.now), x.backlog(a.now)) })
-	var seen []*watched
 	for _, r := range suspects {
 		s := r.slowest()
 		switch {
-		case r.bottleneck != nil || slices.Contains(seen, r):
+		case r.bottleneck != nil:
 		case r.timingOut():
 			a.hold(slices.DeleteFunc(slices.Clone(a.routes), func(o *watched) bool { return o.bottleneck != nil || o != r && !o.timingOut() })).afterTimeouts()
 		case s != nil:
 			set := a.slowLike(s)
-			for _, o := range set {
-				seen = append(seen, o.route)
-			}
-			if !a.pilingUp(set) {
+			if !a.pilingUp(set[:1], set) && (len(set) == 1 || !a.pilingUp(set, set)) {
 				a.settle(set)
 			}
 		}
@@ -81,9 +92,6 @@ func (a *auto) examine(suspects []*watched) {
 
 // timingOut reports whether r's calls have stopped succeeding, and take long to fail.
 func (r *watched) timingOut() bool {
-	if r.Admitted-r.answered >= mostUnanswered && r.calls.known() && !r.streamed && r.Ended-r.endedBefore < mostUnanswered/2 {
-		return true
-	}
 	if r.timeouts >= timeoutStreak {
 		for _, c := range slices.Backward(r.Calls.Recent) {
 			if c.Took > 0 {
@@ -94,18 +102,16 @@ func (r *watched) timingOut() bool {
 	return false
 }
 
-// slowLike returns s, and the slow signals of other open routes that wait or are
-// stretched about as much.
+// slowLike returns s, and the signals of other open routes that became slow with it.
+// Only the route with the longest backlog speaks for the rest.
 func (a *auto) slowLike(s *signal) []*signal {
-	near := func(x, y float64) bool { return x < alike*y && y < alike*x }
 	set := []*signal{s}
+	if !s.rise.Above(memberRise) {
+		return set
+	}
 	for _, r := range a.routes {
-		o := r.slowest()
-		if o == nil || o == s || r.bottleneck != nil {
-			continue
-		}
-		mine, theirs := math.Expm1(s.rise), math.Expm1(o.rise)
-		if near(mine, theirs) || near(mine*float64(s.typical), theirs*float64(o.typical)) {
+		if o := r.slowest(); o != nil && o != s && r.bottleneck == nil && a.now-o.since < 4*max(a.now-s.since, o.ripe()) &&
+			o.collect(&a.scratch[0], span{s.since, o.stretch(a.now).to}.of(o.Recent), a.now).worse(&o.baseline).Above(memberRise) {
 			set = append(set, o)
 		}
 	}
@@ -122,37 +128,73 @@ func routesOf(set []*signal) (routes []*watched) {
 // pilingUp holds the routes of set, and reports true, if their calls are piling up
 // in a queue. A pile-up is a free experiment, as it admits calls beside ever more
 // others. If the later ones were no slower for that, there is no queue.
-func (a *auto) pilingUp(set []*signal) bool {
+func (a *auto) pilingUp(set, all []*signal) bool {
+	if slices.ContainsFunc(set, func(o *signal) bool { return o.route.backlog(a.now) > set[0].route.backlog(a.now) }) {
+		return false
+	}
 	var backlog, served float64
 	for _, s := range set {
-		backlog, served = backlog+s.route.backlog(a.now), served+float64(s.route.Calls.Served-s.ended)
+		backlog, served = backlog+s.route.backlog(a.now), served+float64(s.route.completed()-s.ended)
 	}
-	if backlog < slack || a.now-set[0].since < scale(set[0].mean, nestedPatience*set[0].route.nested()) {
+	if backlog < slack && !set[0].silent(a.now) || a.now-set[0].since < scale(set[0].mean, nestedPatience*set[0].route.nested()) {
 		return false
 	}
-	if s := set[0]; s.collect(&a.scratch[0], s.stretch(a.now).of(s.Recent), a.now).unharmed(&s.baseline) {
+	if s := set[0]; s.collect(&a.scratch[0], s.stretch(a.now).of(s.Recent), a.now).unharmed(&s.baseline) && !s.silent(a.now) {
 		return false
 	}
-	parts := func(from, to int) func(*signal) ([]Call, []Call) {
-		return func(s *signal) ([]Call, []Call) { thirds := s.thirds(a.now); return thirds[from], thirds[to] }
+	queued := set[0].silent(a.now) || a.growing(set, 0) || a.growing(set, 0.6)
+	// Cores that thrash soon finish nothing, and only the very first calls differ.
+	for n := firstCalls; !queued && served < backlog && n < keptCalls/3; n *= 2 {
+		rise, growth := a.experiment(set, func(s *signal) ([]Call, []Call) { return s.firstSlow(n, a.now) })
+		if !set[0].dwindling(a.now) {
+			rise.Error *= strict
+		} else {
+			rise.Error *= lenient
+		}
+		queued = compare.Judge(rise, growth) == compare.Queue
+	}
+	if queued {
+		if i := slices.IndexFunc(a.bottlenecks, (*bottleneck).onset); i >= 0 {
+			for _, s := range all {
+				a.bottlenecks[i].take(s.route)
+			}
+			return true
+		}
+		b := a.hold(routesOf(all))
+		if b.afterPileUp(all, served < backlog); b.probe != nil {
+			b.probe.gradual = a.now-set[0].since > standingFor*set[0].mean && set[0].rise.Log < 2
+		}
+	}
+	return queued
+}
+
+// silent reports whether calls have kept coming as before, and long since stopped succeeding.
+func (s *signal) silent(now time.Duration) bool {
+	r := s.route
+	silence, unanswered := now-r.answeredAt, r.Admitted-r.Ended-r.answered
+	return s.trusted && !r.streamed && unanswered > slack && silence > max(silentFor*s.mean, leastSilence) &&
+		float64(unanswered)*float64(s.mean)/float64(silence) < 2*(s.usual-1)
+}
+
+// growing reports whether latency grew in step with the number in flight, all through
+// the slow calls that are left after skipping a share of them.
+func (a *auto) growing(set []*signal, skip float64) bool {
+	between := func(from, to int) (compare.Rise, float64) {
+		return a.experiment(set, func(s *signal) ([]Call, []Call) { thirds := s.thirds(skip, a.now); return thirds[from], thirds[to] })
 	}
 	calls := 0
 	for _, s := range set {
-		calls += len(s.thirds(a.now)[0])
+		calls += len(s.thirds(skip, a.now)[0])
 	}
-	queued := calls >= leastThird && compare.Judge(a.experiment(set, parts(0, 2))) == compare.Queue
-	for third := 0; queued && third < 2; third++ { // or latency took one step, and is level again
-		rise, growth := a.experiment(set, parts(third, third+1))
-		queued = rise.Log > growth/3
+	if calls < leastThird || compare.Judge(between(0, 2)) != compare.Queue {
+		return false
 	}
-	// Cores that thrash soon finish nothing, and only the very first calls differ.
-	for n := firstCalls; !queued && served < backlog && n < keptCalls/3 && set[0].dwindling(a.now); n *= 2 {
-		queued = compare.Judge(a.experiment(set, func(s *signal) ([]Call, []Call) { return s.firstSlow(n, a.now) })) == compare.Queue
+	for third := range 2 { // or latency took one step, and is level again
+		if rise, growth := between(third, third+1); rise.Log <= growth/3 {
+			return false
+		}
 	}
-	if queued {
-		a.hold(routesOf(set)).afterPileUp(set, served < backlog)
-	}
-	return queued
+	return true
 }
 
 // experiment returns how much worse some later calls of each signal fared than some
@@ -165,11 +207,11 @@ func (a *auto) experiment(set []*signal, pick func(*signal) (early, late []Call)
 	for _, s := range set {
 		first, last := pick(s)
 		early, late := s.collect(&a.scratch[0], first, a.now), s.collect(&a.scratch[1], last, a.now)
-		if n := min(early.calls(), late.calls()); n > 0 {
+		if n := min(early.calls(), late.calls()); n > 0 && (s.trusted || s != s.route.gaps || late.worse(early).Above(math.Ln2)) {
 			rise.add(late.worse(early), n)
 			growth += n * (late.meanLoad() - early.meanLoad())
 			slowdown += n * (math.Exp(late.worse(&s.baseline).Log) - 1 - nestedQueue*s.route.nested())
-			wait = max(wait, late.typical()-s.typical)
+			wait = max(wait, late.typical()-s.typical, s.Mean-s.mean)
 		}
 	}
 	if growth /= rise.weight; growth > leastGrowth/2 && slowdown > 0 && wait > leastWait {
@@ -180,9 +222,9 @@ func (a *auto) experiment(set []*signal, pick func(*signal) (early, late []Call)
 
 // thirds divides the slow calls that are ripe by time. The very first are left out,
 // as they may have come before whatever changed.
-func (s *signal) thirds(now time.Duration) [3][]Call {
+func (s *signal) thirds(skip float64, now time.Duration) [3][]Call {
 	calls := s.stretch(now).of(s.Recent)
-	first := len(calls) / 8
+	first := max(len(calls)/8, int(skip*float64(len(calls))))
 	for first < len(calls)/2 && float64(calls[first].InFlight) < s.usual+usualSwing*math.Sqrt(s.usual) {
 		first++
 	}
@@ -205,13 +247,23 @@ func (s *signal) dwindling(now time.Duration) bool {
 // firstSlow returns the first n calls that were slower than the baseline, and the next 2n.
 func (s *signal) firstSlow(n int, now time.Duration) (first, next []Call) {
 	for _, c := range s.stretch(now).of(s.Recent) {
-		if c.Took == 0 || c.Took > scale(s.typical, plainlySlow) {
+		if float64(c.InFlight) >= s.usual+leadSwing*math.Sqrt(s.usual) && (c.Took == 0 || c.Took > scale(s.typical, leastSlow)) {
 			if first = append(first, c); len(first) == 3*n {
 				return first[:n], first[n:]
 			}
 		}
 	}
 	return nil, nil
+}
+
+// slowerPileUp is the age at which calls are ripe on the slowest route that is piling up, which may be what holds s up.
+func (a *auto) slowerPileUp(s *signal) (ripe time.Duration) {
+	for _, r := range a.routes {
+		if r != s.route && r.backlog(a.now) > usualSwing*(1+math.Sqrt(r.calls.usual)) {
+			ripe = max(ripe, min(r.calls.ripe()/4, time.Second))
+		}
+	}
+	return ripe
 }
 
 // nested is the share of r's calls that were made for admitted requests.
@@ -224,15 +276,34 @@ func (r *watched) nested() float64 { return float64(r.Nested) / float64(max(r.Ad
 func (a *auto) settle(set []*signal) {
 	s := set[0]
 	calls := span{s.since, a.now - s.ripe()}.of(s.Recent)
-	if len(calls) < standingCalls || a.now-s.since < standingFor*max(s.ripe(), leastWait) {
+	relapse := a.now < s.route.queuedUntil && len(calls) >= relapseCalls && s.rise.Log > relapseRise && s.route.backlog(a.now) > 0 && s.Mean-s.mean > leastWait
+	if relapse && s.probeAt <= s.since {
+		s.probeAt = boundary(a.now, relapsePeriod*s.mean)
+	}
+	if s.probeAt > s.since || s.retest || len(calls) >= growingCalls && a.now-s.since > standingFor*max(s.mean, leastWait)*time.Duration(1+2*s.route.nested()) && a.growing(set, 0) {
+		if s.probeAt <= s.since {
+			s.probeAt = boundary(a.now, standingPeriod*s.mean)
+		} else if a.now >= s.probeAt {
+			a.hold(routesOf(set)).afterPileUp(set, false)
+		}
 		return
 	}
-	thirds := s.thirds(a.now)
+	if len(calls) < standingCalls || a.now-s.since < standingFor*max(s.ripe(), leastWait, a.slowerPileUp(s)) {
+		return
+	}
+	if s.rise.Log < farRise && a.now-s.since < mildFactor*standingFor*s.ripe() {
+		return
+	}
+	if s.route.Streams > 0 && s.route.completed()-s.ended < streamTurns*s.route.Streams && a.now-s.since < harmlessFor*s.ripe() {
+		return
+	}
+	thirds := s.thirds(0, a.now)
 	early, late := s.collect(&a.scratch[0], thirds[0], a.now), s.collect(&a.scratch[1], thirds[2], a.now)
-	if differs(late.slower(early)) && len(calls) < chanceCalls || a.now-s.since < standingFor*early.typical() || late.served*endedShare < late.n {
+	if late.failing(&s.baseline) < mostFailing && (differs(late.slower(early)) && len(calls) < chanceCalls || a.now-s.since < standingFor*early.typical() || late.served*endedShare < late.n) {
 		return
 	}
-	middle, wait, failing := math.Exp(late.meanLoad()), late.typical()-s.typical, late.failing(&s.baseline) > tolerance
+	middle, wait, failing := math.Exp(late.meanLoad()), max(late.typical()-s.typical, s.Mean-s.mean), late.failing(&s.baseline) > tolerance
+	mostFail := late.failing(&s.baseline) > mostFailing
 	few, many := &a.scratch[0], &a.scratch[1]
 	few.reset()
 	many.reset()
@@ -248,19 +319,14 @@ func (a *auto) settle(set []*signal) {
 		swing = many.meanLoad() - few.meanLoad()
 		verdict = compare.Judge(many.worse(few), swing)
 	}
-	pinned := swing*math.Sqrt(middle) < leastSwing && s.route.Calls.Served-s.ended > standingFor*int(middle) && middle > 2
+	pinned := swing*math.Sqrt(middle) < leastSwing && s.route.completed()-s.ended > standingFor*int(middle) && middle > 2
 	switch {
-	case !failing && (wait < leastWait || verdict != compare.Queue && !pinned):
-		for _, s := range set {
-			s.route.noteTrouble(s, a.now)
-			s.accept(span{s.since + (a.now-s.ripe()-s.since)/2, a.now - s.ripe()}, a.now, few)
-		}
-	case len(calls) < chanceCalls:
-	case s.probeAt < s.since:
-		s.probeAt = boundary(a.now, standingFor*s.mean)
-	case a.now < s.probeAt:
+	case verdict == compare.NoQueue && !pinned && !mostFail, !failing && (wait < leastWait || verdict != compare.Queue && !pinned):
+		s.route.noteTrouble(s, a.now)
+		s.accept(span{s.since + (a.now-s.ripe()-s.since)/2, a.now - s.ripe()}, a.now, few)
+	case len(calls) < chanceCalls && !failing:
 	case verdict == compare.Queue && !failing:
-		a.hold(routesOf(set)).afterPileUp(set, false)
+		s.probeAt = boundary(a.now, standingPeriod*s.mean)
 	default:
 		a.hold(routesOf(set)).inDoubt(set)
 	}

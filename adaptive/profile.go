@@ -16,6 +16,7 @@ const (
 	binWidth    = math.Ln2 / 4
 	// A call that has yet to end is taken to need unfinishedBins more.
 	unfinishedBins = 2
+	unharmedShare  = 0.15
 	// Less than faded of a call is left out of a bin at either end.
 	faded = 0.01
 	// unknown is the error of a rise that nothing is known of.
@@ -133,7 +134,7 @@ func (p *profile) typical() time.Duration {
 // unharmed reports whether those of p's calls that were served were as quick as o's,
 // and no more failed. Whatever holds up the rest is then no queue.
 func (p *profile) unharmed(o *profile) bool {
-	if p.served < roundCalls || p.failing(o) > 0 {
+	if p.served < max(roundCalls, unharmedShare*p.n) || p.failing(o) > 0 {
 		return false
 	}
 	return p.place(&p.ended, p.served/2)-o.place(&o.ended, o.served/2) < 1
@@ -179,7 +180,11 @@ func (p *profile) slower(o *profile) compare.Rise {
 	spread := math.Sqrt((1/p.n+1/o.n)*(1-unfinished*unfinished*unfinished)/12) * p.n * o.n / float64(known)
 	reach := min(compare.Sigmas*spread, 0.49)
 	median, low, high := at(0.5), at(0.5-reach), at(0.5+reach)
-	return compare.Rise{Log: median, Error: max((high-low)/2, reach/0.49*binWidth) * spread / reach}
+	r := compare.Rise{Log: median, Error: max((high-low)/2, reach/0.49*binWidth) * spread / reach}
+	if reach == 0.49 && o.n < trustedCalls {
+		r.Error = max(r.Error, 2*spread*math.Abs(median))
+	}
+	return r
 }
 
 // failing returns the share of p's calls that failed and would not have among o's,
@@ -195,6 +200,9 @@ func (p *profile) failing(o *profile) float64 {
 
 // worse returns how much worse p's calls fared than o's, failures included. Neither may be empty.
 func (p *profile) worse(o *profile) compare.Rise {
+	if p.calls() == 0 || o.calls() == 0 {
+		return compare.Rise{Error: unknown}
+	}
 	r, failing := p.slower(o), failureWeight*p.failing(o)
 	if r.Log += failing; r.Error == unknown && p.failed+o.failed > 0 {
 		r.Error = 1 / math.Sqrt(min(p.calls(), o.calls()))

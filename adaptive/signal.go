@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -14,8 +15,10 @@ const (
 	ripeFactor, mostRipe = 1.5, 6
 	// A baseline needs firstCalls calls, and remembers about baselineCalls.
 	firstCalls, baselineCalls = 4, 1000
-	// From settledCalls it takes in no slower calls, or it would follow a queue that grows slowly.
-	settledCalls = 100
+
+	skewCalls    = 24
+	sharingPrior = 0.3
+	trustedCalls = 60
 	// It learns from learnBatch calls at a time, at learnFactor times the age of ripe ones.
 	learnBatch = 16
 	// A difference in log latency under tolerance is none, however sure it is.
@@ -43,7 +46,10 @@ type signal struct {
 	// Calls from since on have been slow, taken together, or it is too early to say.
 	since   time.Duration
 	slow    bool
-	rise    float64
+	rise    compare.Rise
+	draftTo time.Duration
+	retest  bool
+	trusted bool
 	probeAt time.Duration
 	// ended is the route's Ended when the calls began to be slow, at endedAt.
 	ended   int
@@ -82,9 +88,11 @@ func (s *signal) learn(p *profile, keep float64) (replaced bool) {
 	if p.served == 0 && !s.known() {
 		return false
 	}
-	if replaced = !s.known() || differs(p.worse(&s.baseline)); replaced || keep == 0 {
-		keep, s.skew.weight, s.square.weight = 0, min(s.skew.weight, firstCalls), min(s.square.weight, firstCalls)
+	if rise := p.worse(&s.baseline); !s.known() || differs(rise) && (keep < baselineCalls || rise.Below(-slowRise/2-tolerance)) {
+		replaced = true
+		keep = 0
 	}
+	s.skew.weight, s.square.weight = min(s.skew.weight, max(keep, skewCalls)), min(s.square.weight, max(keep, skewCalls))
 	if s.baseline.merge(p, keep); s.baseline.served > 0 {
 		s.typical = s.baseline.typical()
 	}
@@ -143,7 +151,8 @@ func differs(r compare.Rise) bool { return r.Above(2*tolerance) || r.Below(-2*to
 
 // restart forgets any slow stretch, and has the next begin at since or later.
 func (s *signal) restart(since, now time.Duration) {
-	s.since, s.slow, s.ended, s.endedAt = since, false, s.route.Calls.Served, now
+	s.probeAt = math.MinInt64
+	s.since, s.slow, s.ended, s.endedAt = since, false, s.route.completed(), now
 }
 
 // stretch is the time in which the calls that may be slow, and are old enough to
@@ -158,6 +167,9 @@ func (s *signal) stretch(now time.Duration) span {
 // watch follows a signal whose route is not held. Scratch is overwritten.
 func (s *signal) watch(now time.Duration, scratch *profile) {
 	ripe := s.stretch(now)
+	if ripe.to <= ripe.from {
+		return
+	}
 	calls := ripe.of(s.Recent)
 	if !s.known() {
 		if s.Served >= firstCalls && len(calls) >= firstCalls {
@@ -166,6 +178,11 @@ func (s *signal) watch(now time.Duration, scratch *profile) {
 		return
 	}
 	if s.study(now, scratch); s.route.bottleneck != nil {
+		return
+	}
+	if !s.slow && s.quick(calls, now) {
+		s.restart(ripe.to, now)
+		s.retest = s.retest && len(calls) < firstCalls
 		return
 	}
 	if s.collect(scratch, calls, now).calls() == 0 {
@@ -181,10 +198,25 @@ func (s *signal) watch(now time.Duration, scratch *profile) {
 	if n := len(calls) / 3; s.slow && n >= firstCalls && s.collect(scratch, calls[:n], now).calls() > 0 && scratch.worse(&s.baseline).Log < slowRise {
 		s.since = calls[n].Start // it began later than it seemed
 	}
-	s.rise = rise.Log
+	s.rise = rise
 	if rise.Log <= slowRise || !s.slow && len(calls) > 2*max(recentCalls, int(s.baseline.calls())) {
 		s.restart(ripe.to, now)
+		s.retest = s.retest && len(calls) < firstCalls
 	}
+}
+
+// quick reports, at little cost, that most calls were about as quick as the baseline and none failed.
+func (s *signal) quick(calls []Call, now time.Duration) bool {
+	slower, bound := 0, scale(s.typical, 1+slowRise)
+	for _, c := range calls {
+		if c.Outcome == weir.Overload {
+			return false
+		}
+		if cmp.Or(c.Took, now-c.Start) > bound {
+			slower++
+		}
+	}
+	return 2*slower < len(calls)
 }
 
 // accept takes the calls admitted in a span for the baseline. Some are still
@@ -192,7 +224,7 @@ func (s *signal) watch(now time.Duration, scratch *profile) {
 func (s *signal) accept(calls span, now time.Duration, scratch *profile) {
 	if s.collect(scratch, calls.of(s.Recent), now).calls() > 0 {
 		s.learn(scratch, 0)
-		s.learnedTo, s.draft = calls.from, true
+		s.learnedTo, s.draftTo, s.draft, s.trusted = calls.from, calls.to, true, false
 	}
 	s.route.capacity = 0
 	s.restart(calls.to, now)
@@ -201,19 +233,31 @@ func (s *signal) accept(calls span, now time.Duration, scratch *profile) {
 // study learns from calls that were not slow, once they have ended.
 func (s *signal) study(now time.Duration, scratch *profile) {
 	all := span{s.learnedTo, s.since}
+	if s.draft || s.route.bottleneck != nil {
+		all.to = s.draftTo
+	}
 	calls := s.finished(all, now)
-	if len(calls) < learnBatch && !((s.draft || s.route.bottleneck != nil) && len(calls) == len(all.of(s.Recent))) || s.collect(scratch, calls, now).calls() == 0 {
+	enough := learnBatch
+	if s.draft || s.route.bottleneck != nil {
+		enough = len(all.of(s.Recent))
+	}
+	if len(calls) < enough {
+		return
+	}
+	if s.collect(scratch, calls, now).calls() == 0 {
+		s.draft = false
 		return
 	}
 	switch s.learnedTo = calls[len(calls)-1].Start + 1; {
 	case s.draft:
 		s.learn(scratch, 0)
 	case s.route.bottleneck != nil: // a probe has learned from them already
-	case s.baseline.calls() > settledCalls && scratch.slower(&s.baseline).Above(tolerance):
+	case scratch.slower(&s.baseline).Above(tolerance):
 		return
 	case s.learn(scratch, baselineCalls):
 		s.route.capacity = 0
 	}
+	s.trusted = s.trusted || !s.draft && s.route.bottleneck == nil && s.baseline.calls() > trustedCalls
 	s.draft = false
 	s.weigh(calls)
 }
@@ -223,7 +267,7 @@ func (s *signal) study(now time.Duration, scratch *profile) {
 // so the typical call's wait is less of a mean baseline if there are far slower ones.
 func (s *signal) slowdown(rise float64) float64 {
 	stretched, waited := s.readings(rise)
-	return 1 + waited + (stretched-waited)*clamp(s.sharing, 0, 1)
+	return 1 + waited + (stretched-waited)*clamp(s.sharing+sharingPrior, 0, 1)
 }
 
 func (s *signal) readings(rise float64) (stretched, waited float64) {
@@ -237,6 +281,6 @@ func (s *signal) noteSharing(rise, calls float64) {
 	stretched, waited := s.readings(rise)
 	if apart := stretched - waited; apart > tolerance {
 		seen := (float64(s.Mean-s.mean)/float64(s.mean) - waited) / apart
-		s.sharing += (clamp(seen, -2, 3) - s.sharing) * min(apart, 1) * min(calls/recentMemory, 1) / 4
+		s.sharing += (clamp(seen, -2, 3) - sharingPrior - s.sharing) * min(apart, 1) * min(calls/recentMemory, 1) / 4
 	}
 }

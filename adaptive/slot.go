@@ -15,8 +15,9 @@ const (
 	maxSpareSlots = 1024
 	// A caller that gives up after giveUpFactor baselines has timed out.
 	giveUpFactor = 2
-	// One gap in gapEvery is timed, so that most events read no clock and take no lock.
-	gapEvery = 8
+	// The firstGap'th gap is timed, and then ever fewer down to one in gapEvery. So most
+	// events read no clock and take no lock, and one long stream does not speak for all.
+	firstGap, gapEvery = 4, 64
 	// leastGap stands in for the gaps between events that were sent together.
 	leastGap = time.Millisecond
 )
@@ -38,6 +39,7 @@ type slot struct {
 	// untimed counts down the events until one ends a timed gap, which began at gapFrom.
 	untimed atomic.Int32
 	gapFrom atomic.Int64
+	between int32
 }
 
 func (l *Limiter) admit(ctx context.Context, r *route, request *weir.Request) weir.Permit {
@@ -90,7 +92,7 @@ func (l *Limiter) finish(s *slot, o weir.Outcome) {
 	r := s.route
 	l.completed[o]++
 	if s.streaming {
-		s.streaming = false
+		s.streaming, s.between = false, 0
 		s.untimed.Store(0)
 		r.Streams--
 	} else {
@@ -116,7 +118,9 @@ func (l *Limiter) finish(s *slot, o weir.Outcome) {
 	}
 	if l.limit.dither(); r.group != nil {
 		r.group.dither()
-		if o == weir.Success {
+		if until := s.start + r.decision.Cost; o == weir.Overload && until > l.now {
+			r.group.pushed, r.group.inFlight = append(r.group.pushed, until), r.group.inFlight+1
+		} else if o == weir.Success {
 			r.group.movedAt = l.now
 		}
 	}
@@ -207,6 +211,7 @@ func (s *slot) timeEvent(number uint64) {
 		l.streams.firstEvents.Add(took)
 		l.measure(s, weir.Success, took)
 	}
-	s.untimed.Store(gapEvery)
+	s.between = min(max(2*s.between, firstGap), gapEvery)
+	s.untimed.Store(s.between)
 	l.advance(now)
 }

@@ -27,16 +27,30 @@ const (
 	// With no queue the limit grows by at least firstPace in a round, and paceGrowth times faster in each.
 	firstPace, paceGrowth = 0.03, 1.8
 	// Cuts have not helped if latency is still high at squeezed times the last good limit.
-	squeezed    = 0.7
-	sagged      = 0.85
-	dipFor      = 2
-	roundLag    = 0.9
-	lower       = 0.05
-	lowerSigmas = 1.7
+	squeezed       = 0.6
+	sagged         = 0.85
+	dipFor         = 2
+	smallLimit     = 4
+	smallPatience  = 24
+	firstConfirmed = 1
+	stepRounds     = 4
+	mildFactor     = 4
+	farRise        = 0.7
+	fellSigmas     = 1.5
+	routineJump    = 1.3
+	raiseError     = 0.17
+	demandSlack    = 0.1
+	lowStep        = 0.55
+	stillFull      = 0.8
+	streamShare    = 0.125
+	streamMost     = 4.0
+	roundLag       = 0.9
+	lower          = 0.05
+	lowerSigmas    = 1.7
 	// Routine probes come longestPeriod latencies apart. After the baseline has
 	// changed they come sooner, and the time doubles periodSteps times.
-	longestPeriod, periodSteps = 256, 3
-	deepDip                    = 0.5
+	longestPeriod, periodSteps = 150, 2
+	deepDip                    = 0.62
 	deepUntil                  = 1
 	mostJump                   = 3.0
 	// leastWaiting calls keep a few cores over 90% busy at twice their capacity.
@@ -48,12 +62,14 @@ type steering struct {
 	best  float64 // the limit of late, while latency was no higher than the aim
 	roomy int     // rounds in a row with no queue
 
-	failedAgo int // rounds since calls failed because of the load, or zero
-	probeAt   time.Duration
-	raised    bool
-	movedAt   time.Duration
-	recent    float64
-	confirmed int // probes in a row that found the baseline unchanged
+	failedAgo            int // rounds since calls failed because of the load, or zero
+	probeAt              time.Duration
+	raised, major        bool
+	highFor              int
+	rise                 float64
+	movedAt, movedBefore time.Duration
+	recent               float64
+	confirmed            int // probes in a row that found the baseline unchanged
 }
 
 // A reading is the queue that the calls admitted in a span met.
@@ -67,8 +83,6 @@ type reading struct {
 	wait, quick float64
 	// failing is the share that failed because of the load.
 	failing float64
-	// long reports that the queue was far longer than the aim.
-	long bool
 }
 
 // aim is the slowdown to hold at the given limit.
@@ -86,7 +100,7 @@ func (b *bottleneck) read() reading {
 	q := reading{span: span{math.MaxInt64, math.MinInt64}}
 	var slowdown blend
 	var precision, calls float64
-	floor := min(b.work()/max(b.throughput(), 1e-9), unnoticed.Seconds())
+	hold := b.work() / max(b.throughput(), 1e-9)
 	for s := range b.signals {
 		n := s.here.calls()
 		if n == 0 {
@@ -103,6 +117,7 @@ func (b *bottleneck) read() reading {
 			continue
 		}
 		slowdown.add(rise, n*mean)
+		floor := max(min(hold, unnoticed.Seconds()), min(streamShare*hold, streamMost*mean))
 		weight := n / math.Pow(max(mean, floor), 2)
 		precision, q.wait, q.quick = precision+weight, q.wait+weight*mean*(rise.Log-1), q.quick+weight*max(mean, floor)
 		calls, q.failing = calls+n, q.failing+n*s.here.failing(&s.baseline)
@@ -127,8 +142,16 @@ func (b *bottleneck) steer() {
 	if b.now-b.movedAt < scale(b.lag(), roundLag) && off > -slowRise {
 		return
 	}
-	b.movedAt = b.now
-	b.record(q, off < -slowRise)
+	b.movedBefore, b.movedAt = b.movedAt, b.now
+	if b.highFor++; off > -q.error {
+		b.highFor = 0
+	}
+	b.rise += (b.against(baselineOf).Log - b.rise) * recentGain
+	if off < -slowRise {
+		if b.noteQueue(q.span); b.probe != nil {
+			return
+		}
+	}
 	b.recent += (min(q.worst(), aim*aim) - b.recent) * recentGain
 	if b.roomy++; b.recent-1 > (aim-1)*roomyShare || off < 0 || q.failing > 0 {
 		b.roomy = 0
@@ -142,15 +165,11 @@ func (b *bottleneck) steer() {
 
 	limit, cause := b.next(q, aim)
 	switch {
-	case b.limit <= max(squeezed*b.best, leastLimit) && off < -slowRise-q.error:
+	case b.limit <= max(squeezed*b.best, leastLimit) && off < -slowRise-q.error && (!b.raised && b.highFor <= stepRounds || off < -farRise):
 		b.dip(step, false)
 		return
-	case limit < squeezed*b.best && off >= -slowRise-q.error:
+	case limit < squeezed*b.best && (off >= -slowRise-q.error || b.limit <= squeezed*b.best):
 		limit = max(limit, min(b.limit, squeezed*b.best))
-		if b.confirmed > 1 {
-			b.confirmed = 1
-			b.probeAt = min(b.probeAt, b.nextProbe())
-		}
 	case q.slowdown*math.Exp(3*q.error) < 1:
 		b.confirmed = 0
 		b.adopt(probeMemory)
@@ -159,7 +178,9 @@ func (b *bottleneck) steer() {
 	for _, r := range b.members {
 		for s := range b.allSignals(r) {
 			if s.known() && s.here.n > 0 {
-				s.noteSharing(s.here.slower(&s.baseline).Log, s.here.n)
+				rise := s.here.slower(&s.baseline).Log
+				s.noteSharing(rise, s.here.n)
+				r.rise.add(rise, s.here.n)
 			}
 			s.from = max(s.from, b.now-s.ripe())
 		}
@@ -203,7 +224,9 @@ func (b *bottleneck) next(q reading, aim float64) (float64, weir.Cause) {
 		}
 		limit *= math.Exp(change)
 	}
-	if !b.pressed() { // a limit that goes unused has no reason to grow
+	if admitted := b.admitted() - b.admittedBefore; b.pressed() { // it need not grow beyond what is asked for
+		limit = min(limit, b.limit*(1+demandSlack+(b.rejected()-b.rejectedBefore)/max(admitted, 1)))
+	} else {
 		limit = min(limit, b.limit)
 	}
 	if b.cpu != weir.CPUFree { // refusals take the same cores, so a short wait is better
