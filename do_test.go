@@ -125,7 +125,7 @@ func TestEachFindsItsBackendsCapacity(t *testing.T) {
 	}
 }
 
-func TestEachMeetsABacklogAfterALullAsGentlyAsTheFirst(t *testing.T) {
+func TestEachRampsUpToABacklogThatFollowsATrickle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var gate gatetest.Recorder
 		jobs := func(yield func(int) bool) {
@@ -139,7 +139,7 @@ func TestEachMeetsABacklogAfterALullAsGentlyAsTheFirst(t *testing.T) {
 			time.Sleep(2000*time.Second + time.Second/2)
 			assert.Equal(t, 8, gate.InFlight())
 			time.Sleep(2 * time.Second)
-			assert.InDelta(t, 32, gate.InFlight(), 16)
+			assert.Equal(t, 32, gate.InFlight())
 		}()
 		require.NoError(t, weir.Each(t.Context(), &gate, weir.Request{}, jobs, func(context.Context, int) error {
 			time.Sleep(time.Second)

@@ -73,9 +73,8 @@ type batch struct {
 
 	mu      sync.Mutex
 	running int
-	used    int // the jobs that were running when the last began
-	window  int // the most that may run; it outgrows first only while half of it is used
-	first   int
+	window  int // the most that may run
+	growth  int // the ends that may still widen it; it doubles each time that it fills
 }
 
 func newBatch(gate Gate, r Request) *batch {
@@ -83,7 +82,7 @@ func newBatch(gate Gate, r Request) *batch {
 	if limit := statsOf(gate).Limit; limit <= modestLimit {
 		first = max(first, limit)
 	}
-	return &batch{gate: gate, request: r, ended: make(chan struct{}, 1), window: first, first: first}
+	return &batch{gate: gate, request: r, ended: make(chan struct{}, 1), window: first}
 }
 
 // admit waits for room, and then asks the gate until it gives a permit.
@@ -118,10 +117,10 @@ func (b *batch) begin() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.running >= b.window {
+		b.growth = b.running
 		return false
 	}
 	b.running++
-	b.used = b.running
 	return true
 }
 
@@ -129,7 +128,10 @@ func (b *batch) end() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.running--
-	b.window = min(b.window+1, max(b.first, 2*b.used))
+	if b.growth > 0 {
+		b.growth--
+		b.window++
+	}
 	select {
 	case b.ended <- struct{}{}:
 	default:

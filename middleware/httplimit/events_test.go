@@ -56,10 +56,12 @@ func TestWhatCountsAsAnEvent(t *testing.T) {
 		"never flushed":        {scripted(ndjson, 200, "{}\n", large), "", weir.Success},
 		"a flushed error":      {scripted(sse, 500, "data: a\n\n", flush), "", weir.Failure},
 	} {
-		var gate gatetest.Recorder
-		get(t.Context(), guarded(&gate, c.handler), "/")
-		assert.Equal(t, c.events, gate.Events(), name)
-		assert.Equal(t, []weir.Outcome{c.outcome}, gate.Outcomes(), name)
+		synctest.Test(t, func(t *testing.T) { // so that no write is slow
+			var gate gatetest.Recorder
+			get(t.Context(), guarded(&gate, c.handler), "/")
+			assert.Equal(t, c.events, gate.Events(), name)
+			assert.Equal(t, []weir.Outcome{c.outcome}, gate.Outcomes(), name)
+		})
 	}
 }
 
