@@ -98,16 +98,18 @@ func (w *Watch) look(now time.Duration) bool {
 	metrics.Read(w.samples[:])
 	w.lookedAt.Store(int64(now))
 	count := func(i int) int { return int(w.samples[i].Value.Uint64()) }
-	// Where GOMAXPROCS is above the cores, goroutines that Go counts as running wait
-	// in the kernel's queue.
 	cores := min(count(2), runtime.NumCPU())
-	waiting := count(0) + max(count(1)-cores, 0)
+	waiting := waitingFor(cores, count(0), count(1))
 	a := w.queue.judge(now, waiting/cores, float64(w.begun.Load())/float64(cores))
 	w.cpu.Store(uint32(a.cpu))
 	w.yield.Store(a.yield)
 	w.gather.Store(waiting > 0 && w.queue.costly())
 	return true
 }
+
+// waitingFor counts the goroutines that want a core and have none. Where GOMAXPROCS is
+// above the cores, some that Go counts as running wait in the kernel's queue.
+func waitingFor(cores, runnable, running int) int { return runnable + max(running-cores, 0) }
 
 // End notes that a handler has returned.
 func (w *Watch) End(turn Turn) {

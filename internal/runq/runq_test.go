@@ -113,3 +113,29 @@ func TestYieldingPutsWaitingCallsInFlight(t *testing.T) {
 	callers.Wait()
 	assert.True(t, crowded.Load())
 }
+
+func TestGoroutinesRunningBeyondTheCoresAreWaiting(t *testing.T) {
+	assert.Equal(t, 5, waitingFor(2, 5, 1))
+	assert.Equal(t, 67, waitingFor(2, 5, 64))
+}
+
+func TestGatherLetsAWaitingReaderRunFirst(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	watch := New()
+	watch.queue = queue{cost: 2 * ms, timed: costMemory}
+	const tries = 100
+	first := 0
+	for i := range tries {
+		read := make(chan struct{})
+		go close(read)
+		watch.look(time.Duration(i+1) * ms)
+		watch.Gather()
+		select {
+		case <-read:
+			first++
+		default:
+			<-read
+		}
+	}
+	assert.Greater(t, first, tries/2)
+}
