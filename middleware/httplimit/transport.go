@@ -69,7 +69,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return web.Unsent(r, err)
 	}
 	x := &exchange{transport: t, call: call, request: r}
-	x.pace = pace{pacing: t.pacing, call: &x.call, start: t.pacing.now()}
+	x.pace = pace{pacing: t.pacing, call: &x.call, start: call.Sent().Sub(t.pacing.epoch)}
 	resp, err := x.send(sent)
 	if !named && request.Route == name && !errors.Is(err, weir.ErrRejected) {
 		t.routes.Learn(cmp.Or(r.Method, http.MethodGet), r.URL.Path, x.status)
