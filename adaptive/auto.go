@@ -45,6 +45,7 @@ type auto struct {
 	rule   Rule // nil for Auto's own
 	now    time.Duration
 	cpu    weir.CPU
+	cores  int
 	routes []*watched
 	// bottlenecks is in step with the Decision's Groups. An element is nil while it is unused.
 	bottlenecks []*bottleneck
@@ -62,12 +63,14 @@ type watched struct {
 	calls, gaps *signal // gaps is nil until there are any
 	lookAt      time.Duration
 	// timeouts rises with each call that meets overload, and falls faster with each success.
-	timeouts          int
-	answered          int
-	answeredAt        time.Duration
-	streamed          bool
-	exposures         []exposure
-	paroledUntil      time.Duration
+	timeouts     int
+	answered     int
+	answeredAt   time.Duration
+	streamed     bool
+	looked       int
+	chance, peak float64
+	exposures    []exposure
+
 	queuedUntil       time.Duration
 	served, overloads int // at the last look
 	// harmless is a number in flight that has been shown to do no harm, until harmlessUntil.
@@ -89,7 +92,7 @@ func (r *watched) signals(yield func(*signal) bool) {
 
 // Update implements [Controller].
 func (a *auto) Update(w Window) Decision {
-	a.now, a.cpu = w.End, w.CPU
+	a.now, a.cpu, a.cores = w.End, w.CPU, w.Cores
 	for _, record := range w.Routes[len(a.routes):] {
 		r := &watched{Route: record, lookAt: a.now}
 		r.calls = &signal{Series: &record.Calls, route: r, since: math.MinInt64 / 2, endedAt: a.now}
@@ -97,7 +100,7 @@ func (a *auto) Update(w Window) Decision {
 	}
 	var suspects []*watched
 	for _, r := range a.routes {
-		if a.now >= r.lookAt {
+		if a.now >= r.lookAt && (r.InFlight > 0 || r.Ended > r.looked || r.calls.slow) {
 			if a.look(r) {
 				suspects = append(suspects, r)
 			}
@@ -114,7 +117,7 @@ func (a *auto) Update(w Window) Decision {
 
 // look brings r up to date, and reports whether it is open and in trouble.
 func (a *auto) look(r *watched) bool {
-	r.lookAt = a.now + max(r.Calls.typical()/looksPerLatency, leastLook)
+	r.lookAt, r.looked = a.now+max(r.Calls.typical()/looksPerLatency, leastLook), r.Ended
 	if r.streamed = r.streamed || r.Streams > 0; r.Calls.Served > r.served {
 		r.answered, r.answeredAt = r.Admitted-r.Ended, a.now
 	}
@@ -129,6 +132,11 @@ func (a *auto) look(r *watched) bool {
 	}
 	if a.sortOut(r); r.bottleneck != nil {
 		return false
+	}
+	if r.calls.slow {
+		r.peak = max(r.peak, r.backlog(a.now))
+	} else {
+		r.chance, r.peak = max(r.chance*(1-1.0/chanceMemory), r.peak), 0
 	}
 	r.review(a.now)
 	return r.slowest() != nil || r.timingOut()
@@ -150,7 +158,7 @@ func (a *auto) decide(w Window) Decision {
 		decision := RouteDecision{Cost: r.cost(), Baseline: r.calls.typical, Capacity: r.capacity}
 		if b := r.bottleneck; b != nil {
 			decision.Group, decision.Evidence = slices.Index(a.bottlenecks, b)+1, b.evidence
-		} else if r.trouble != nil {
+		} else if t := r.trouble; t != nil && (t.slower() || t.failing()) {
 			decision.Evidence = r.trouble
 		}
 		d.Routes, d.Next = append(d.Routes, decision), min(d.Next, max(r.lookAt-a.now, leastLook))

@@ -20,10 +20,12 @@ const (
 	// and for at least leastFit, which outlasts the stalls of a real machine.
 	fitsCalls, fitsFor, leastFit = 60, 16, 250 * time.Millisecond
 	// After so long with few calls, whatever overload there was has gone with them.
-	rest     = 5 * time.Second
-	lagShare = 0.33
+	rest      = 5 * time.Second
+	fullShare = 0.6
+	lagShare  = 0.33
 	// What was shown to be harmless is believed for harmlessFor latencies.
-	harmlessFor = 1000
+	harmlessFor   = 1000
+	leastHarmless = 5 * time.Minute
 )
 
 // A bottleneck is a set of routes that wait in one queue, and the limit that holds them.
@@ -37,11 +39,12 @@ type bottleneck struct {
 
 	// The present round's calls are those admitted from start on. While the calls
 	// that a cut left in flight are draining, it has yet to start.
-	start      time.Duration
-	draining   bool
-	paroled    []*watched
-	paroleEnds time.Duration
-	heldAt     time.Duration
+	start               time.Duration
+	draining, transient bool
+	fitted              int
+	seenAt              time.Duration
+
+	heldAt time.Duration
 
 	servedBefore                   float64
 	peak                           float64 // in flight
@@ -65,7 +68,7 @@ type member struct {
 	throughput, open float64
 	rated, fit       counts // at the bottleneck's ratedAt and fitAt
 	rise             average
-	refused          bool
+	found            float64
 }
 
 type counts struct{ admitted, rejected, ended int }
@@ -94,7 +97,7 @@ func (r *watched) openStreams() float64 {
 
 // hold makes a bottleneck of routes. The caller gives it its first limit.
 func (a *auto) hold(routes []*watched) *bottleneck {
-	b := &bottleneck{auto: a, fitAt: a.now, heldAt: a.now, queue: span{math.MinInt64 / 2, math.MinInt64 / 2}, ratedAt: a.now, lookAt: a.now}
+	b := &bottleneck{auto: a, fitAt: a.now, heldAt: a.now, seenAt: a.now, queue: span{math.MinInt64 / 2, math.MinInt64 / 2}, ratedAt: a.now, lookAt: a.now}
 	if i := slices.Index(a.bottlenecks, nil); i >= 0 {
 		a.bottlenecks[i] = b
 	} else {
@@ -112,7 +115,7 @@ func (b *bottleneck) add(r *watched) {
 		s = r.calls
 	}
 	r.member = member{
-		bottleneck: b, rated: r.counts(), fit: r.counts(), open: r.openStreams(),
+		bottleneck: b, found: float64(r.InFlight), rated: r.counts(), fit: r.counts(), open: r.openStreams(),
 		throughput: float64(r.completed()-s.ended) / max(b.now-s.endedAt, r.calls.mean, leastLook).Seconds(),
 	}
 	r.trouble, b.members = nil, append(b.members, r)
@@ -233,6 +236,11 @@ func (b *bottleneck) update() bool {
 		return false
 	}
 	inFlight := b.inFlight()
+	if inFlight == 0 && b.now-b.seenAt > max(rest, fitsFor*b.latency()) {
+		b.lift()
+		return false
+	}
+	b.seenAt = b.now
 	if b.draining && b.onset() && inFlight > 2*b.limit {
 		b.queue.to = b.now
 	}
@@ -254,7 +262,10 @@ func (b *bottleneck) update() bool {
 	b.rate()
 	if len(b.members) > 0 && b.fits() {
 		for _, r := range b.members {
-			if b.now > r.queuedUntil || b.now-b.heldAt > 4*fitsFor*b.latency() {
+			if b.fitted == 1 && b.transient { // the queue would have gone by itself
+				r.harmless = max(r.harmless, 2*r.found)
+				r.harmlessUntil, r.queuedUntil = b.now+max(harmlessFor*r.cost(), leastHarmless), 0
+			} else {
 				r.queuedUntil = b.now + relapseFor*r.cost()
 			}
 		}
@@ -310,9 +321,9 @@ func (b *bottleneck) judge() {
 		calls, served = gaps, gaps
 	}
 	switch {
-	case timedOut > timeoutsPerSuccess*served && timedOut >= min(calls/2, roundCalls), failed > timeoutsPerSuccess*max(calls-failed, 1) && b.limit > 1:
+	case timedOut > timeoutsPerSuccess*served && timedOut >= min(calls/endedShare, roundCalls), failed > timeoutsPerSuccess*max(calls-failed, 1) && b.limit > 1:
 		b.afterTimeouts()
-	case calls < roundCalls || (served+timedOut+failed)*endedShare < calls && served < roundCalls:
+	case calls < roundCalls || served+failed == 0 || (served+timedOut+failed)*endedShare < calls && served < roundCalls:
 	case b.now-b.start < b.byLoad(func(r *watched) time.Duration { return r.calls.ripe() + r.calls.mean/2 }):
 	case b.probe != nil && slices.ContainsFunc(b.members, b.unripe):
 	case b.probe != nil:
@@ -387,20 +398,32 @@ func (b *bottleneck) fits() bool {
 		slots := float64(r.cost()) / float64(length)
 		offered, rejected, demand, carried = offered+admitted+refused, rejected+refused, demand+(admitted+refused)*slots, carried+admitted*slots
 	}
+	if b.probe != nil && rejected > 0 && b.fitted == 0 {
+		return false
+	}
 	if offered < fitsCalls && (length < rest || rejected > 0 || b.inFlight() > 0) {
 		return false
 	}
-	if b.fitAt = b.now; b.probe == nil && (carried > b.capacity || carried < 0.75*demand) {
+	fits := b.probe == nil && demand*(1+2/math.Sqrt(offered)) < b.capacity
+	if !fits && rejected > 0 && demand < b.capacity && offered < baselineCalls { // more calls will tell
+		return false
+	}
+	b.fitted++
+	b.transient = fits
+	if b.fitAt = b.now; b.probe == nil && (carried > b.capacity || carried < fullShare*demand) {
 		b.capacity = carried
 	}
-	var refused []*watched
 	for _, r := range b.members {
-		before := r.refused
-		if r.refused = refusedShare*(r.Rejected-r.fit.rejected) > r.Admitted-r.fit.admitted && b.fitAt-length > b.queue.to; r.refused && (before || true) {
-			refused = append(refused, r)
+		switch r.fit = r.counts(); {
+		case b.probe != nil:
+		case carried < (1-tolerance)*demand && b.roomy == 0:
+			r.capacity = b.capacity / r.cost().Seconds()
+		case carried >= b.capacity:
+			r.capacity = 0
 		}
-		r.fit, r.capacity = r.counts(), b.capacity/r.cost().Seconds()
 	}
-	b.parole(refused)
-	return offered < fitsCalls || rejected == 0 && b.roomy > 0 || b.probe == nil && demand*(1+2/math.Sqrt(offered)) < b.capacity
+	if b.probe == nil {
+		b.splitCalm()
+	}
+	return offered < fitsCalls || rejected == 0 && b.roomy > 0 || fits
 }

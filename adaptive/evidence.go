@@ -94,5 +94,5 @@ func (t *trouble) String() string {
 	if t.failing() {
 		what = fmt.Sprintf("Lately %.0f%% of %s meet overload", 100*t.signal.baseline.failedShare(), t.signal)
 	}
-	return what + ". They fare no better with fewer in flight, so none is refused."
+	return what + ". Nothing shows that fewer calls in flight would help, so none is refused."
 }

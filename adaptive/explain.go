@@ -15,15 +15,21 @@ const (
 	keptDecisions = 48
 	// The explanation of a whole limiter is that of its mostExplained worst routes.
 	mostExplained = 3
+	// A route in a group counts as held for heldFor after its last refusal.
+	heldFor = 10 * time.Second
 )
 
-// noteState keeps a record if r's state has changed.
+// noteState keeps a record if r's state has changed. A route that is in a group only
+// because it waits in that queue is not held: none of its calls is refused.
 func (l *Limiter) noteState(r *route) {
+	if r.Rejected != r.noted {
+		r.noted, r.heldUntil = r.Rejected, l.now+heldFor
+	}
 	state := weir.Healthy
 	switch {
-	case r.limit() > 0:
+	case r.ceiling < ceiling, r.group != nil && (l.now < r.heldUntil || r.group.routes == 1):
 		state = weir.Held
-	case r.decision.Evidence != nil, r.governor != nil && r.governor.Unreachable():
+	case r.group == nil && r.decision.Evidence != nil, r.governor != nil && r.governor.Unreachable():
 		state = weir.Troubled
 	}
 	if state == r.state {
@@ -38,30 +44,47 @@ func (l *Limiter) noteState(r *route) {
 		l.decisions = slices.Delete(l.decisions, 0, 1)
 	}
 	l.decisions = append(l.decisions, weir.Decision{
-		At: wallTime(l.now), Route: r.Name, State: state, Explanation: cmp.Or(l.explain(r), subject(r.Name)+" "+back),
+		At: wallTime(l.now), Route: r.Name, State: state, Explanation: cmp.Or(l.explainState(r), subject(r.Name)+" "+back),
 	})
 }
 
-// explain gives the reason for r's state, or nothing if it is healthy.
+// explain says what limit is on r and why, or what trouble it is in.
 func (l *Limiter) explain(r *route) string {
-	var sentences []string
-	if r.state == weir.Held {
-		verb := "is held to"
-		if r.group != nil && slices.ContainsFunc(l.routes, func(o *route) bool { return o != r && o.group == r.group }) {
-			verb = "shares with the other routes of its bottleneck a limit of"
-		}
-		sentences = append(sentences, fmt.Sprintf("%s %s %s at once since %s.",
-			subject(r.Name), verb, calls(r.limit()), wallTime(r.stateSince).Format("15:04:05 MST")))
+	return strings.TrimSpace(r.explainLimit() + " " + r.explainEvidence())
+}
+
+func (r *route) explainLimit() string {
+	if r.limit() == 0 {
+		return ""
 	}
+	since, shared := r.stateSince, ""
+	if r.ceiling == ceiling {
+		if since = r.group.since; r.group.routes > 1 {
+			shared = fmt.Sprintf(", with %s in the same queue,", counted(r.group.routes-1, "other route"))
+		}
+	}
+	return fmt.Sprintf("%s%s is held to %s at once since %s.",
+		subject(r.Name), shared, counted(r.limit(), "call"), wallTime(since).Format("15:04:05 MST"))
+}
+
+func (r *route) explainEvidence() string {
 	switch {
 	case r.ceiling < ceiling:
-		sentences = append(sentences, "With more in flight it missed its latency target.")
+		return "With more in flight it missed its latency target."
 	case r.decision.Evidence != nil:
-		sentences = append(sentences, r.decision.Evidence.String())
+		return r.decision.Evidence.String()
 	case r.state == weir.Troubled:
-		sentences = append(sentences, subject(r.Name)+" misses its latency target even with fewer calls in flight, so none is refused for that.")
+		return subject(r.Name) + " misses its latency target even with fewer calls in flight, so none is refused for that."
 	}
-	return strings.Join(sentences, " ")
+	return ""
+}
+
+// explainState is the explanation of any state but Healthy.
+func (l *Limiter) explainState(r *route) string {
+	if r.state == weir.Healthy {
+		return ""
+	}
+	return l.explain(r)
 }
 
 // explainLimit says what refuses calls on a route that has no limit of its own.
@@ -69,20 +92,23 @@ func (l *Limiter) explainLimit() string {
 	if l.cause == CauseSwamped {
 		return "Calls were piling up for the cores, so only a few for each core were let in."
 	}
-	return fmt.Sprintf("All routes together are held to %s at once.", calls(rounded(l.limit.value)))
+	return fmt.Sprintf("All routes together are held to %s at once.", counted(rounded(l.limit.value), "call"))
 }
 
-func (l *Limiter) explainAll(s *weir.Stats) string {
-	worst := slices.DeleteFunc(slices.Clone(s.Routes), func(r weir.RouteStats) bool { return r.State == weir.Healthy })
-	if len(worst) == 0 && s.Level == weir.Shedding && l.inFlight > 0 {
+// explainAll explains the worst routes, and only one of each group.
+func (l *Limiter) explainAll(level weir.Level) string {
+	worst := slices.DeleteFunc(slices.Clone(l.routes), func(r *route) bool { return r.state == weir.Healthy })
+	if len(worst) == 0 && level == weir.Shedding && (l.cause == CauseSwamped || l.inFlight >= l.limit.whole/2) {
 		return l.explainLimit()
 	}
-	slices.SortStableFunc(worst, func(a, b weir.RouteStats) int {
-		return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(b.InFlight, a.InFlight))
+	slices.SortStableFunc(worst, func(a, b *route) int {
+		return cmp.Or(cmp.Compare(b.state, a.state), cmp.Compare(b.InFlight, a.InFlight))
 	})
 	var sentences []string
-	for _, r := range worst[:min(len(worst), mostExplained)] {
-		sentences = append(sentences, r.Explanation)
+	for i, r := range worst {
+		if len(sentences) < mostExplained && (r.group == nil || !slices.ContainsFunc(worst[:i], func(o *route) bool { return o.group == r.group })) {
+			sentences = append(sentences, l.explain(r))
+		}
 	}
 	return strings.Join(sentences, " ")
 }
@@ -91,9 +117,9 @@ func wallTime(now time.Duration) time.Time { return time.Unix(0, int64(now)).UTC
 
 func subject(route string) string { return cmp.Or(route, "The service") }
 
-func calls(n int) string {
-	if n == 1 {
-		return "1 call"
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
 	}
-	return fmt.Sprint(n, " calls")
+	return fmt.Sprint(n, " ", noun)
 }

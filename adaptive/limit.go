@@ -12,6 +12,8 @@ const (
 	// A route has all the favour once it is fairCalls calls' work behind the
 	// busiest, which chance alone seldom makes up.
 	fairCalls = 16
+	// The time between scouts doubles, up to mostScouts times.
+	mostScouts = 12
 )
 
 // A limit is a number of calls in flight, which may have a fraction.
@@ -61,8 +63,12 @@ func (m *limit) headroom(room, inFlight int) int {
 // A group enforces a [Group].
 type group struct {
 	limit
-	inFlight int
-	movedAt  time.Duration
+	inFlight, routes int
+	since            time.Duration // when it got its first route
+	// movedAt is when a call was last admitted or served. Scouts counts those that
+	// were let in since one was served, only because the group was clogged.
+	movedAt time.Duration
+	scouts  int
 	// pushed holds the times until which calls that were pushed back go on counting.
 	pushed []time.Duration
 	// lead is the work of the route that has had the most, and leadCost that route's cost.
@@ -84,7 +90,7 @@ func (g *group) credit(r *route) time.Duration {
 // clogged reports whether no call has come or gone for so long that those in flight
 // may be stuck. Only a call that overtakes them can show that.
 func (g *group) clogged(r *route, now time.Duration) bool {
-	return r.longest > 0 && g.inFlight > 0 && r.Streams == 0 && now-g.movedAt > max(2*r.longest, leastOvertake)
+	return r.longest > 0 && g.inFlight > 0 && r.Streams == 0 && now-g.movedAt > max(2*r.longest, leastOvertake)<<g.scouts
 }
 
 // release lets go of the calls that were pushed back, and whose time is up.
@@ -98,6 +104,9 @@ func (g *group) release(now time.Duration) bool {
 }
 
 func (g *group) charge(r *route, now time.Duration) {
+	if g.inFlight > g.room && g.clogged(r, now) {
+		g.scouts = min(g.scouts+1, mostScouts)
+	}
 	g.movedAt = now
 	if r.work = max(r.work, g.lead-g.credit(r)) + r.decision.Cost; r.work > g.lead {
 		g.lead, g.leadCost = r.work, r.decision.Cost
@@ -106,11 +115,15 @@ func (g *group) charge(r *route, now time.Duration) {
 
 // join moves r to g, which may be nil.
 func (r *route) join(g *group, now time.Duration) {
-	if r.group != nil {
-		r.group.inFlight -= r.InFlight
+	if old := r.group; old != nil {
+		old.inFlight, old.routes = old.inFlight-r.InFlight, old.routes-1
 	}
-	if r.group = g; g != nil {
-		g.inFlight += r.InFlight
-		r.work, g.movedAt = g.lead-g.credit(r)/2, now
+	if r.group = g; g == nil {
+		return
 	}
+	if g.routes++; g.routes == 1 {
+		g.since, g.scouts = now, 0
+	}
+	g.inFlight += r.InFlight
+	r.work, g.movedAt = g.lead-g.credit(r)/2, now
 }

@@ -18,10 +18,8 @@ const (
 	joinSigmas = 3.0
 	// A route may be causing it if it has causeShare of the limit in flight.
 	causeShare = 0.3
-	// A route is being refused if it loses more than one call for every refusedShare admitted.
-	refusedShare = 4
-	paroleFor    = 16
-	paroleLeast  = 2
+	calmShare  = 0.9
+	riseCalls  = 400
 )
 
 // sortOut puts r with the bottleneck whose queue it waits in, or in none.
@@ -56,12 +54,6 @@ func (b *bottleneck) noteQueue(t span) {
 		b.queue.from = t.from
 	}
 	b.queue.to = max(b.queue.to, t.to)
-	paroled := b.paroled
-	if b.paroled = nil; b.now < b.paroleEnds {
-		for _, r := range paroled {
-			b.take(r)
-		}
-	}
 }
 
 // allowed is the rise in log latency that steering leaves r with. A nil b allows none.
@@ -105,28 +97,57 @@ func (r *watched) exposure(i int, b *bottleneck) (rise compare.Rise, fresh bool)
 	return e.calls.worse(&s.baseline), true
 }
 
-// dropSlower releases the routes that are no quicker for a cut that has cured others.
-func (b *bottleneck) dropSlower() {
+// splitSlow hands the routes that are still slow, after a cut that has cured others,
+// to a bottleneck of their own. That goes on probing.
+func (b *bottleneck) splitSlow() {
 	var cured bool
-	var slower []*signal
+	var slow []*signal
 	for s := range b.signals {
 		rise := s.here.worse(&s.baseline)
-		cured = cured || rise.Below(slowRise)
-		if rise.Above(slowRise) && s == s.route.calls {
-			slower = append(slower, s)
+		if cured = cured || rise.Below(slowRise); rise.Above(slowRise) && s == s.route.calls {
+			slow = append(slow, s)
 		}
 	}
-	for _, s := range slower {
-		if cured && b.quickerCured(s) {
-			s.route.noteTrouble(s, b.now)
-			here := span{s.from, b.now - s.ripe()}
-			b.drop(s.route)
-			s.accept(here, b.now, &b.scratch[0])
+	if !cured || len(slow) == 0 || len(slow) == len(b.members) {
+		return
+	}
+	other := b.hold(nil)
+	for _, s := range slow {
+		r, here, from := s.route, *s.here, s.from
+		throughput := r.throughput
+		other.limit += max(float64(r.InFlight), 1)
+		b.drop(r)
+		other.add(r)
+		r.throughput, *s.here, s.from = throughput, here, from
+	}
+	other.evidence, other.peak = b.evidence, other.limit
+	other.dip(step, false)
+	other.probe.queued = false
+}
+
+// splitCalm releases the routes that do not feel a queue that others do, as they
+// would if they shared it. Two queues that begin together look like one at first.
+func (b *bottleneck) splitCalm() {
+	if len(b.members) < 2 {
+		return
+	}
+	lower := func(r *watched) float64 { return r.rise.value - r.riseError() }
+	queued := slices.MaxFunc(b.members, func(x, y *watched) int { return cmp.Compare(lower(x), lower(y)) })
+	expected := func(r *watched) float64 {
+		return min(math.Log1p(max(math.Expm1(lower(queued)), 0)*float64(queued.calls.mean)/float64(r.cost())), lower(queued))
+	}
+	if !slices.ContainsFunc(b.members, func(r *watched) bool { return r.rise.value+r.riseError() < calmShare*expected(r) }) {
+		return
+	}
+	for _, r := range slices.Clone(b.members) {
+		if r != queued && r.rise.weight > 0 && (lower(r) < 0 || r.rise.value < expected(r)/3) {
+			b.drop(r)
 		}
 	}
 }
 
-func (b *bottleneck) quickerCured(s *signal) bool { return true }
+// riseError is how far r's mean rise in log latency may be from the truth.
+func (r *watched) riseError() float64 { return tolerance + 1/math.Sqrt(r.rise.weight) }
 
 // awaited reports whether a slower route is piling up, whose calls are too young to
 // show if they are in b's queue. They may be what causes it.
@@ -135,27 +156,6 @@ func (b *bottleneck) awaited() bool {
 		return r.bottleneck != b && r.calls.mean > b.latency() && b.now-b.heldAt < awaitFor*r.calls.ripe() &&
 			r.backlog(b.now) > usualSwing*(1+math.Sqrt(r.calls.usual))
 	})
-}
-
-// parole releases the slowest of the routes that are being refused, once, unless it
-// can be seen to wait like the others. Two queues that began together look like one.
-// If the route does share theirs, it will soon be back.
-func (b *bottleneck) parole(refused []*watched) {
-	if len(refused) < paroleLeast || b.probe != nil || slices.ContainsFunc(refused, func(r *watched) bool { return b.now < r.paroledUntil }) {
-		return
-	}
-	r := slices.MaxFunc(refused, func(x, y *watched) int { return cmp.Compare(x.cost(), y.cost()) })
-	if !slices.ContainsFunc(refused, func(o *watched) bool { return o.rise.value < b.allowed(o)/3 }) {
-		return
-	}
-	for _, o := range b.members {
-		o.paroledUntil = b.now + harmlessFor*b.latency()
-	}
-	b.paroled = slices.DeleteFunc(slices.Clone(b.members), func(o *watched) bool { return o != r && slices.Contains(refused, o) })
-	b.paroleEnds = b.now + paroleFor*r.cost()
-	for _, o := range b.paroled {
-		b.drop(o)
-	}
 }
 
 // take adds a route that has been seen to wait in b's queue.

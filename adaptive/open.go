@@ -13,7 +13,12 @@ import (
 const (
 	// slack calls more than usual in flight is a queue that chance seldom makes,
 	// even at 80% load on one worker.
-	slack = 24
+	slack        = 24
+	chanceMemory = 8000
+	slackCalls   = 150
+	slackFactor  = 2.5
+	leastSlack   = 6
+	mostSlack    = 36
 	// A wait under leastWait is no queue, however quick calls should be. A scheduler
 	// or collector causes as much, and a real overload soon causes more.
 	leastWait = 5 * time.Millisecond
@@ -73,6 +78,14 @@ func (r *watched) backlog(now time.Duration) float64 {
 	return float64(r.InFlight) - max(r.calls.usual, r.harmless)
 }
 
+// slack is a backlog that chance would not give r. At a small backend chance gives a lot.
+func (r *watched) slack() float64 {
+	if r.calls.baseline.calls() < slackCalls {
+		return slack
+	}
+	return clamp(slackFactor*r.chance, leastSlack+usualSwing*math.Sqrt(r.calls.usual), mostSlack)
+}
+
 // examine looks for the queue, if any, behind each open route that is in trouble.
 func (a *auto) examine(suspects []*watched) {
 	for _, r := range suspects {
@@ -82,6 +95,9 @@ func (a *auto) examine(suspects []*watched) {
 		case r.timingOut():
 			a.hold(slices.DeleteFunc(slices.Clone(a.routes), func(o *watched) bool { return o.bottleneck != nil || o != r && !o.timingOut() })).afterTimeouts()
 		case s != nil:
+			if a.now-s.since < standingFor*leastWait && r.backlog(a.now) < 1 {
+				continue
+			}
 			set := a.slowLike(s)
 			if !a.pilingUp(set[:1], set) && (len(set) == 1 || !a.pilingUp(set, set)) {
 				a.settle(set)
@@ -106,7 +122,9 @@ func (r *watched) timingOut() bool {
 // Only the route with the longest backlog speaks for the rest.
 func (a *auto) slowLike(s *signal) []*signal {
 	set := []*signal{s}
-	if !s.rise.Above(memberRise) {
+	if !s.rise.Above(memberRise) || slices.ContainsFunc(a.routes, func(r *watched) bool {
+		return r.bottleneck == nil && r.calls.slow && r.backlog(a.now) > s.route.backlog(a.now)
+	}) {
 		return set
 	}
 	for _, r := range a.routes {
@@ -136,7 +154,7 @@ func (a *auto) pilingUp(set, all []*signal) bool {
 	for _, s := range set {
 		backlog, served = backlog+s.route.backlog(a.now), served+float64(s.route.completed()-s.ended)
 	}
-	if backlog < slack && !set[0].silent(a.now) || a.now-set[0].since < scale(set[0].mean, nestedPatience*set[0].route.nested()) {
+	if backlog < set[0].route.slack() && !set[0].silent(a.now) || a.now-set[0].since < scale(set[0].mean, nestedPatience*set[0].route.nested()) {
 		return false
 	}
 	if s := set[0]; s.collect(&a.scratch[0], s.stretch(a.now).of(s.Recent), a.now).unharmed(&s.baseline) && !s.silent(a.now) {
@@ -276,11 +294,11 @@ func (r *watched) nested() float64 { return float64(r.Nested) / float64(max(r.Ad
 func (a *auto) settle(set []*signal) {
 	s := set[0]
 	calls := span{s.since, a.now - s.ripe()}.of(s.Recent)
-	relapse := a.now < s.route.queuedUntil && len(calls) >= relapseCalls && s.rise.Log > relapseRise && s.route.backlog(a.now) > 0 && s.Mean-s.mean > leastWait
+	relapse := a.now < s.route.queuedUntil && len(calls) >= relapseCalls && s.rise.Log > relapseRise && s.route.backlog(a.now) > s.route.chance/2 && s.Mean-s.mean > leastWait
 	if relapse && s.probeAt <= s.since {
 		s.probeAt = boundary(a.now, relapsePeriod*s.mean)
 	}
-	if s.probeAt > s.since || s.retest || len(calls) >= growingCalls && a.now-s.since > standingFor*max(s.mean, leastWait)*time.Duration(1+2*s.route.nested()) && a.growing(set, 0) {
+	if s.probeAt > s.since || s.retest || len(calls) >= growingCalls && s.route.backlog(a.now) > s.route.chance && a.now-s.since > standingFor*max(s.mean, leastWait)*time.Duration(1+2*s.route.nested()) && a.growing(set, 0) {
 		if s.probeAt <= s.since {
 			s.probeAt = boundary(a.now, standingPeriod*s.mean)
 		} else if a.now >= s.probeAt {
@@ -324,7 +342,7 @@ func (a *auto) settle(set []*signal) {
 	case verdict == compare.NoQueue && !pinned && !mostFail, !failing && (wait < leastWait || verdict != compare.Queue && !pinned):
 		s.route.noteTrouble(s, a.now)
 		s.accept(span{s.since + (a.now-s.ripe()-s.since)/2, a.now - s.ripe()}, a.now, few)
-	case len(calls) < chanceCalls && !failing:
+	case !failing && (len(calls) < chanceCalls || verdict == compare.Queue && s.route.backlog(a.now) < s.route.chance):
 	case verdict == compare.Queue && !failing:
 		s.probeAt = boundary(a.now, standingPeriod*s.mean)
 	default:

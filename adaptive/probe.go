@@ -177,7 +177,7 @@ func (b *bottleneck) explain() {
 		b.best = max(best, b.best)
 		return
 	case rise.Log < max(2*tolerance, rise.Error) && b.trusted():
-		b.dropSlower()
+		b.splitSlow()
 		if rise.Log > 2*tolerance {
 			b.adopt(1)
 		} else {
@@ -220,10 +220,14 @@ func (b *bottleneck) explain() {
 	case verdict != compare.Queue && p.queued && b.limit < smallLimit && b.now-b.heldAt < smallPatience*b.latency():
 	case verdict == compare.Unsure && !precise, verdict != compare.Queue && p.queued && !precise && b.noise() > raiseError:
 	case verdict == compare.Queue && b.limit > leastLimit:
-		b.stepDown(step, CauseProbe)
+		keep := step
+		if fall.Log > math.Log(p.load/b.load())*fullFall && p.load > 0 {
+			keep = clamp(math.Exp(-rise.Log), max(step*step, min(1/b.limit, step)), step)
+		}
+		b.stepDown(keep, CauseProbe)
 	case p.queued:
 		p.flat = true
-		b.dropSlower()
+		b.splitSlow()
 		for s := range b.signals {
 			if s.above.calls() > 0 && fall.Log < fall.Error {
 				s.here.merge(s.above, s.here.calls()*tally.OneIf(fall.Log > -fall.Error))
@@ -274,7 +278,7 @@ func (b *bottleneck) adopt(memory float64) {
 				s.restart(b.now, b.now)
 				s.trusted = s.trusted || memory == 0 && b.probe != nil && b.probe.flat
 				if replaced && n >= roundCalls {
-					b.confirmed = 0
+					b.confirmed, r.capacity = 0, 0
 				}
 			}
 		}
@@ -287,6 +291,7 @@ func (b *bottleneck) resume() {
 	limit := max(min(p.resume*b.work(), mostJump*b.limit*max(b.work()/p.work, 1)), p.least, b.limit)
 	if p.routine {
 		limit = max(min(limit, routineJump*p.resume*p.work), b.limit)
+		b.capacity *= b.work() / p.work
 	}
 	b.setLimit(limit, CauseRoom)
 	b.probe, b.best, b.probeAt = nil, limit, b.nextProbe()

@@ -2,7 +2,7 @@ package adaptive
 
 import (
 	"math"
-	"slices"
+
 	"time"
 
 	"github.com/weir/weir"
@@ -41,12 +41,21 @@ type profile struct {
 type span struct{ from, to time.Duration }
 
 func (s span) of(calls []Call) []Call {
-	at := func(t time.Duration) int {
-		i, _ := slices.BinarySearchFunc(calls, t, func(c Call, t time.Duration) int { return int(min(max(c.Start-t, -1), 1)) })
-		return i
+	calls = calls[:before(calls, s.to)]
+	return calls[before(calls, s.from):]
+}
+
+// before counts the calls that started before t, which is nearly always a recent time.
+func before(calls []Call, t time.Duration) int {
+	n := len(calls)
+	for stride := 1; n > 0 && calls[n-1].Start >= t; {
+		if stride <= n && calls[n-stride].Start >= t {
+			n, stride = n-stride, 2*stride
+		} else {
+			stride = max(stride/2, 1)
+		}
 	}
-	from := at(s.from)
-	return calls[from:max(at(s.to), from)]
+	return n
 }
 
 var firstLog = latency.Bucket(0).Log()
@@ -144,6 +153,14 @@ func (p *profile) place(bins *[profileBins]float32, total float64) float64 {
 	return float64(p.low) + quantile(bins[p.low:p.high], total, 0.5)
 }
 
+// below counts the calls that were served in the bins before the given one.
+func (p *profile) below(bin int) (n float64) {
+	for i := p.low; i < bin; i++ {
+		n += float64(p.ended[i])
+	}
+	return n
+}
+
 // meanLoad is the mean log of the number in flight.
 func (p *profile) meanLoad() float64 { return p.load / max(p.calls(), 1) }
 
@@ -156,6 +173,9 @@ func (p *profile) slower(o *profile) compare.Rise {
 	var pairs [2 * middle]float32
 	var known float32
 	for i := p.low; i < p.high; i++ {
+		if p.ended[i]+p.unfinished[i] == 0 {
+			continue
+		}
 		for j := o.low; j < o.high; j++ {
 			both, outlasted, further := p.ended[i]*o.ended[j], float32(0), 0
 			if i > j {

@@ -55,7 +55,10 @@ type route struct {
 	decision   RouteDecision
 	state      weir.RouteState
 	stateSince time.Duration
-	group      *group // nil unless it is in one
+	// noted is Rejected when the state was last considered.
+	noted     int
+	heldUntil time.Duration
+	group     *group // nil unless it is in one
 	// work is the cost of all that its group has admitted for it. See [group.favour].
 	work time.Duration
 
@@ -98,7 +101,7 @@ func (l *Limiter) route(name string) *route {
 }
 
 func (l *Limiter) newRoute(name string) *route {
-	r := &route{Route: Route{Name: name}, ceiling: ceiling, sampledAt: l.now - time.Hour}
+	r := &route{Route: Route{Name: name}, ceiling: ceiling, sampledAt: l.now - time.Hour, heldUntil: l.now}
 	r.atLimit = l.rejection(r, weir.AtLimit)
 	l.aim(r)
 	if l.byName == nil {

@@ -47,6 +47,7 @@ type signal struct {
 	since   time.Duration
 	slow    bool
 	rise    compare.Rise
+	seen    int
 	draftTo time.Duration
 	retest  bool
 	trusted bool
@@ -75,8 +76,11 @@ func (s *signal) ripe() time.Duration {
 // collect makes p the profile of calls.
 func (s *signal) collect(p *profile, calls []Call, now time.Duration) *profile {
 	p.reset()
-	ripe := s.ripe()
+	var ripe time.Duration
 	for _, c := range calls {
+		if c.Outcome == weir.Overload && ripe == 0 {
+			ripe = s.ripe()
+		}
 		p.add(c, now, ripe)
 	}
 	return p
@@ -151,7 +155,7 @@ func differs(r compare.Rise) bool { return r.Above(2*tolerance) || r.Below(-2*to
 
 // restart forgets any slow stretch, and has the next begin at since or later.
 func (s *signal) restart(since, now time.Duration) {
-	s.probeAt = math.MinInt64
+	s.probeAt, s.seen = math.MinInt64, 0
 	s.since, s.slow, s.ended, s.endedAt = since, false, s.route.completed(), now
 }
 
@@ -180,6 +184,10 @@ func (s *signal) watch(now time.Duration, scratch *profile) {
 	if s.study(now, scratch); s.route.bottleneck != nil {
 		return
 	}
+	if len(calls) == 0 || !s.slow && len(calls) < 3 && len(calls) == s.seen {
+		return
+	}
+	s.seen = len(calls)
 	if !s.slow && s.quick(calls, now) {
 		s.restart(ripe.to, now)
 		s.retest = s.retest && len(calls) < firstCalls
@@ -254,7 +262,7 @@ func (s *signal) study(now time.Duration, scratch *profile) {
 	case s.route.bottleneck != nil: // a probe has learned from them already
 	case scratch.slower(&s.baseline).Above(tolerance):
 		return
-	case s.learn(scratch, baselineCalls):
+	case s.learn(scratch, baselineCalls), s.usual-1 > s.route.capacity*s.route.cost().Seconds():
 		s.route.capacity = 0
 	}
 	s.trusted = s.trusted || !s.draft && s.route.bottleneck == nil && s.baseline.calls() > trustedCalls

@@ -121,7 +121,7 @@ func (l *Limiter) finish(s *slot, o weir.Outcome) {
 		if until := s.start + r.decision.Cost; o == weir.Overload && until > l.now {
 			r.group.pushed, r.group.inFlight = append(r.group.pushed, until), r.group.inFlight+1
 		} else if o == weir.Success {
-			r.group.movedAt = l.now
+			r.group.movedAt, r.group.scouts = l.now, 0
 		}
 	}
 }
@@ -129,7 +129,7 @@ func (l *Limiter) finish(s *slot, o weir.Outcome) {
 // measure takes in a call's latency, at its end or its first event.
 func (l *Limiter) measure(s *slot, o weir.Outcome, took time.Duration) {
 	r := s.route
-	took = max(took, time.Nanosecond)
+
 	if l.decision.OnCall != nil && (o == weir.Success || o == weir.Overload) {
 		l.tell(Call{Start: s.start, Took: took, InFlight: int32(l.inFlight), Outcome: o})
 	}
@@ -146,7 +146,7 @@ func (l *Limiter) measure(s *slot, o weir.Outcome, took time.Duration) {
 		r.Overloads++
 	}
 	if c := r.Calls.find(s.sample); c != nil {
-		c.Took, c.Outcome = took, o
+		c.Took, c.Outcome = max(took, 1), o
 	}
 	if r.governor != nil && (o == weir.Success || o == weir.Overload) {
 		r.governor.Observe(s.start, l.now, o == weir.Overload)

@@ -94,7 +94,7 @@ func (l *Limiter) Stats() weir.Stats {
 		s.Rejected += shed
 		s.RejectedBy[weir.AtLimit][weir.Normal.Rank()] += shed
 		s.Routes[i] = weir.RouteStats{
-			Route: r.Name, State: r.state, Explanation: l.explain(r), Limit: r.limit(),
+			Route: r.Name, State: r.state, Explanation: l.explainState(r), Limit: r.limit(),
 			InFlight: r.flight.Len(), Streams: r.Streams, Baseline: r.decision.Baseline, Latency: r.Calls.typical(),
 			Admitted: uint64(r.Admitted), Rejected: shed + r.refused,
 		}
@@ -108,7 +108,7 @@ func (l *Limiter) Stats() weir.Stats {
 		s.TargetUnreachable = s.TargetUnreachable || r.governor != nil && r.governor.Unreachable()
 	}
 	slices.SortFunc(s.Routes, func(a, b weir.RouteStats) int { return strings.Compare(a.Route, b.Route) })
-	s.Explanation = l.explainAll(&s)
+	s.Explanation = l.explainAll(s.Level)
 	if l.utilisation != nil {
 		s.Utilisation = l.utilisation.Value()
 	}

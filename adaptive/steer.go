@@ -30,6 +30,8 @@ const (
 	squeezed       = 0.6
 	sagged         = 0.85
 	dipFor         = 2
+	fullFall       = 0.8
+	quickCalls     = 3
 	smallLimit     = 4
 	smallPatience  = 24
 	firstConfirmed = 1
@@ -54,7 +56,8 @@ const (
 	deepUntil                  = 1
 	mostJump                   = 3.0
 	// leastWaiting calls keep a few cores over 90% busy at twice their capacity.
-	leastWaiting = 2.3
+	leastWaiting               = 2.3
+	waitingPerCore, timeSlices = 3, 20 * time.Millisecond
 )
 
 // steering holds latency a little above the baseline.
@@ -83,12 +86,16 @@ type reading struct {
 	wait, quick float64
 	// failing is the share that failed because of the load.
 	failing float64
+	quicker bool
 }
 
 // aim is the slowdown to hold at the given limit.
 func (b *bottleneck) aim(limit float64) float64 {
 	nested := b.sum((*watched).nested) / float64(len(b.members))
 	queue := aimQueue + aimSmall/math.Sqrt(max(limit, 1))
+	if b.cpu != weir.CPUFree && b.work() > float64(waitingPerCore*b.cores) {
+		queue = max(queue, min(float64(timeSlices)/float64(b.latency()), 1))
+	}
 	if b.raised {
 		queue *= wary
 	}
@@ -111,6 +118,7 @@ func (b *bottleneck) read() reading {
 			continue
 		}
 		rise = compare.Rise{Log: s.slowdown(rise.Log), Error: (s.slowdown(rise.Log+0.01) - s.slowdown(rise.Log)) / 0.01 * rise.Error / s.slowdown(rise.Log)}
+		q.quicker = q.quicker || s.here.below(s.baseline.low-1) >= quickCalls && s.baseline.n > trustedCalls
 		q.from, q.to = min(q.from, s.from), max(q.to, b.now-s.ripe())
 		if s == s.route.gaps {
 			slowdown.add(rise, n*s.route.cost().Seconds())
@@ -148,9 +156,7 @@ func (b *bottleneck) steer() {
 	}
 	b.rise += (b.against(baselineOf).Log - b.rise) * recentGain
 	if off < -slowRise {
-		if b.noteQueue(q.span); b.probe != nil {
-			return
-		}
+		b.noteQueue(q.span)
 	}
 	b.recent += (min(q.worst(), aim*aim) - b.recent) * recentGain
 	if b.roomy++; b.recent-1 > (aim-1)*roomyShare || off < 0 || q.failing > 0 {
@@ -170,17 +176,18 @@ func (b *bottleneck) steer() {
 		return
 	case limit < squeezed*b.best && (off >= -slowRise-q.error || b.limit <= squeezed*b.best):
 		limit = max(limit, min(b.limit, squeezed*b.best))
-	case q.slowdown*math.Exp(3*q.error) < 1:
-		b.confirmed = 0
-		b.adopt(probeMemory)
-		b.probeAt = b.nextProbe()
+	case q.slowdown*math.Exp(3*q.error) < 1 || q.quicker:
+		b.confirmed, b.probeAt = 0, min(b.probeAt, boundary(b.now, 4*b.lag()))
 	}
 	for _, r := range b.members {
 		for s := range b.allSignals(r) {
 			if s.known() && s.here.n > 0 {
 				rise := s.here.slower(&s.baseline).Log
 				s.noteSharing(rise, s.here.n)
-				r.rise.add(rise, s.here.n)
+				if s == r.calls {
+					r.rise.add(rise, s.here.n)
+					r.rise.weight = min(r.rise.weight, riseCalls)
+				}
 			}
 			s.from = max(s.from, b.now-s.ripe())
 		}

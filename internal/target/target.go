@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/check"
+	"github.com/weir/weir/internal/compare"
 	"github.com/weir/weir/internal/latency"
 )
 
@@ -40,9 +41,8 @@ const (
 	cutSamples = 32
 	// tailSamples is how many calls beyond the percentile make it worth steering by.
 	tailSamples = 4
-	// Halving a queue lowers log latency by 0.69. A fall under vainFall is none,
-	// and vainCuts of those in a row show that load is not the cause.
-	vainFall, vainCuts = 0.2, 2
+	// vainCuts halvings in a row that find no queue show that load is not the cause.
+	vainCuts = 2
 	// queueRise is a rise in log latency that noise does not explain.
 	queueRise = 0.08
 	// standIn, times the best percentile seen, replaces an unreachable target.
@@ -107,15 +107,16 @@ type Governor struct {
 // New returns a governor that never caps load below floor, or nil if t sets no
 // percentile.
 func New(t Target, floor float64, now time.Duration) *Governor {
+	if t.P90 == 0 && t.P99 == 0 {
+		return nil
+	}
 	g := &Governor{window: t.Length(), floor: floor, cap: math.Inf(1)}
 	for _, goal := range []goal{{0.9, t.P90, t.P90}, {0.99, t.P99, t.P99}} {
 		if goal.target > 0 {
 			g.goals = append(g.goals, goal)
 		}
 	}
-	if g.goals == nil {
-		return nil
-	}
+
 	g.forget(now)
 	return g
 }
@@ -203,7 +204,7 @@ func (g *Governor) cut(now time.Duration, load float64, goal *goal) weir.Cause {
 	meanLog := g.trial.MeanLog()
 	// Timeouts show nothing: they are all alike, and abandoned work may be draining.
 	telling := g.testing && 2*g.timeouts < g.trial.Count()
-	if telling && meanLog > g.meanLog-vainFall {
+	if telling && compare.Judge(compare.Rise{Log: g.meanLog - meanLog}, math.Ln2) != compare.Queue {
 		g.vain++
 	} else {
 		g.vain = 0
