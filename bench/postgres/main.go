@@ -19,6 +19,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"regexp"
 	"syscall"
 	"time"
 
@@ -28,6 +29,7 @@ import (
 var (
 	jobs   = flag.Bool("jobs", false, "compare ways to work through jobs, not to protect an API")
 	length = flag.Duration("length", 20*time.Second, "how long each trouble lasts; jobs are measured for a quarter of it")
+	only   = flag.String("only", "", "a pattern for the play/contender pairs to run, such as flood/(weir|sem)")
 	seed   = flag.Uint64("seed", 1, "picks the arrivals")
 )
 
@@ -43,6 +45,10 @@ func run() (err error) {
 		return rig.Serve(api.build)
 	}
 	flag.Parse()
+	chosen, err := regexp.Compile(*only)
+	if err != nil {
+		return err
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
 	defer stop()
 	db, err := startDatabase()
@@ -53,5 +59,5 @@ func run() (err error) {
 	if *jobs {
 		return compareJobs(ctx, os.Stdout, db, *length/4)
 	}
-	return compareRoutes(ctx, os.Stdout, db, schedule{*length / 4, *length, *seed})
+	return compareRoutes(ctx, os.Stdout, db, schedule{*length / 4, *length, *seed}, chosen)
 }

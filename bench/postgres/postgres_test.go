@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -44,7 +45,7 @@ func TestBothComparisonsRunOnARealDatabase(t *testing.T) {
 	}()
 
 	var out strings.Builder
-	require.NoError(t, compareRoutes(t.Context(), &out, db, schedule{trouble: 100 * time.Millisecond}))
+	require.NoError(t, compareRoutes(t.Context(), &out, db, schedule{trouble: 100 * time.Millisecond}, regexp.MustCompile("^3x")))
 	assert.Regexp(t, `3x everything +weir( +[\d.]+%){5}`, out.String())
 	require.NoError(t, compareJobs(t.Context(), &out, db, 30*time.Millisecond))
 	assert.Regexp(t, `lock contention( +[1-9][\d,.]*){9} +[\d.]+%`, out.String())

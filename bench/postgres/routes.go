@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net/http/httptest"
+	"regexp"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -110,9 +112,9 @@ func (s schedule) loss(ctx context.Context, db *database, p play, contender stri
 	return loss, ctx.Err()
 }
 
-// compareRoutes prints the loss of each contender in each play. The servers mostly
-// wait, so those of two plays run side by side.
-func compareRoutes(ctx context.Context, out io.Writer, db *database, s schedule) error {
+// compareRoutes prints the loss of each contender in each play, where only matches
+// "play/contender". The servers mostly wait, so eight run side by side.
+func compareRoutes(ctx context.Context, out io.Writer, db *database, s schedule, only *regexp.Regexp) error {
 	rows := make([][]string, 1+len(plays)*len(contenders))
 	rows[0] = []string{"loss", "", "lookups", "queries", "reports", "payments", "mean"}
 	runs, ctx := errgroup.WithContext(ctx)
@@ -120,6 +122,9 @@ func compareRoutes(ctx context.Context, out io.Writer, db *database, s schedule)
 	runs.SetLimit(2 * len(contenders))
 	for i, p := range plays {
 		for j, contender := range contenders {
+			if !only.MatchString(p.name + "/" + contender) {
+				continue
+			}
 			runs.Go(func() error {
 				loss, err := s.loss(ctx, db, p, contender)
 				if contender == noLimiter && loss[lookups] > 0.02 { // nothing in the play can delay them
@@ -140,9 +145,9 @@ func compareRoutes(ctx context.Context, out io.Writer, db *database, s schedule)
 	if err := runs.Wait(); err != nil {
 		return err
 	}
-	display.Table(out, 2, rows)
+	display.Table(out, 2, slices.DeleteFunc(rows, func(row []string) bool { return row == nil }))
 	if disturbed.Load() {
-		fmt.Fprintln(out, "\nEven unprotected lookups were late, so the machine was too busy for these figures to count.")
+		fmt.Fprintln(out, "\nEven unprotected lookups were late, so the machine was too busy for these figures to count. Try -only.")
 	}
 	return nil
 }
