@@ -12,7 +12,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/gatetest"
+	"github.com/weir/weir/internal/testkit/gatetest"
 )
 
 // own is a user's wrapper with no Stats of its own.

@@ -20,7 +20,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/admin"
-	"github.com/weir/weir/internal/gatetest"
+	"github.com/weir/weir/internal/testkit/gatetest"
 	"github.com/weir/weir/middleware/promlimit"
 	"github.com/weir/weir/ratelimit"
 )

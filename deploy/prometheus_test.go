@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/redistest"
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/internal/testkit/redistest"
 )
 
 func promtool(t *testing.T, input string, args ...string) {

@@ -3,7 +3,7 @@ package gradient
 import (
 	"testing"
 
-	"github.com/weir/weir/internal/ruletest"
+	"github.com/weir/weir/internal/testkit/ruletest"
 )
 
 func TestOneRoundAtALimitOfAHundred(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/apitest"
+	"github.com/weir/weir/internal/testkit/apitest"
 	"github.com/weir/weir/middleware/httplimit"
 )
 

@@ -30,7 +30,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/rpctest"
+	"github.com/weir/weir/internal/testkit/rpctest"
 	"github.com/weir/weir/middleware/grpclimit"
 )
 

@@ -19,7 +19,7 @@ import (
 	"github.com/weir/weir/guard/cache"
 	"github.com/weir/weir/guard/cache/rediscache"
 	"github.com/weir/weir/guard/degrade"
-	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/testkit/redistest"
 	"github.com/weir/weir/middleware/httplimit"
 )
 

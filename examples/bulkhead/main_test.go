@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/testkit/redistest"
 )
 
 type fixture struct {

@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/guard/breaker"
 	"github.com/weir/weir/guard/budget"
-	"github.com/weir/weir/internal/gatetest"
+	"github.com/weir/weir/internal/testkit/gatetest"
 )
 
 func newBudget(t *testing.T, c budget.Config) *budget.Budget {

@@ -18,8 +18,8 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/guard/budget"
-	"github.com/weir/weir/internal/gatetest"
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/internal/testkit/gatetest"
 	"github.com/weir/weir/middleware/httplimit"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/testkit/redistest"
 )
 
 func showHeaders(names ...string) http.HandlerFunc {

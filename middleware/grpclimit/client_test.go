@@ -19,9 +19,9 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/apitest"
-	"github.com/weir/weir/internal/gatetest"
-	"github.com/weir/weir/internal/rpctest"
+	"github.com/weir/weir/internal/testkit/apitest"
+	"github.com/weir/weir/internal/testkit/gatetest"
+	"github.com/weir/weir/internal/testkit/rpctest"
 	"github.com/weir/weir/middleware/grpclimit"
 )
 

@@ -21,9 +21,9 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/internal/admit"
-	"github.com/weir/weir/internal/gatetest"
-	"github.com/weir/weir/internal/rpctest"
 	"github.com/weir/weir/internal/tally"
+	"github.com/weir/weir/internal/testkit/gatetest"
+	"github.com/weir/weir/internal/testkit/rpctest"
 	"github.com/weir/weir/middleware/grpclimit"
 )
 

@@ -16,8 +16,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/gatetest"
-	"github.com/weir/weir/internal/rpctest"
+	"github.com/weir/weir/internal/testkit/gatetest"
+	"github.com/weir/weir/internal/testkit/rpctest"
 	"github.com/weir/weir/middleware/grpclimit"
 )
 

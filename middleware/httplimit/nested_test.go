@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/admit"
-	"github.com/weir/weir/internal/gatetest"
+	"github.com/weir/weir/internal/testkit/gatetest"
 	"github.com/weir/weir/middleware/httplimit"
 )
 

@@ -19,7 +19,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/gatetest"
+	"github.com/weir/weir/internal/testkit/gatetest"
 )
 
 func TestInsideATimeoutHandlerTheLimitHolds(t *testing.T) {

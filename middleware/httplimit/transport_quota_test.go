@@ -17,8 +17,8 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/apitest"
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/internal/testkit/apitest"
 	"github.com/weir/weir/middleware/httplimit"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/gatetest"
+	"github.com/weir/weir/internal/testkit/gatetest"
 	"github.com/weir/weir/middleware/httplimit"
 )
 

@@ -21,7 +21,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/gatetest"
+	"github.com/weir/weir/internal/testkit/gatetest"
 	"github.com/weir/weir/middleware/httplimit"
 )
 

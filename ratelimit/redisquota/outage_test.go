@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/testkit/redistest"
 	"github.com/weir/weir/ratelimit/redisquota"
 )
 

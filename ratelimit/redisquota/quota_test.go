@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/redistest"
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/internal/testkit/redistest"
 	"github.com/weir/weir/ratelimit/redisquota"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/weir/weir/guard/budget"
 	"github.com/weir/weir/guard/budget/grpcbudget"
-	"github.com/weir/weir/internal/rpctest"
+	"github.com/weir/weir/internal/testkit/rpctest"
 )
 
 var errDown = status.Error(codes.Unavailable, "down")

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/testkit/redistest"
 )
 
 func TestADeletedRecordThatComesBackIsNotBelieved(t *testing.T) {

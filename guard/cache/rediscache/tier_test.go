@@ -19,7 +19,7 @@ import (
 	"github.com/weir/weir/guard/breaker"
 	"github.com/weir/weir/guard/cache"
 	"github.com/weir/weir/guard/cache/rediscache"
-	"github.com/weir/weir/internal/redistest"
+	"github.com/weir/weir/internal/testkit/redistest"
 )
 
 // patience is long enough that a busy machine is not taken for a failure.
