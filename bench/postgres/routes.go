@@ -41,23 +41,23 @@ var paths = [routes]string{"/items/42", "/orders/42", "/reports/42", "/payments/
 type rates [routes]float64
 
 // calm keeps two fifths of the pool busy.
-var calm = rates{200, 150, 7, 30}
+var calm = rates{100, 100, 8, 15}
 
 // A play is what follows a calm start.
 type play struct {
 	name   string
 	stages []rates // of equal length
 	slower time.Duration
-	// reports is the semaphore, sized by hand for this play: the connections that
-	// are the reports' fair share when they flood.
+	// reports is the semaphore, sized by hand for this play: as many connections
+	// as leave the queries room.
 	reports int64
 }
 
 var plays = []play{
-	{"report flood", []rates{{200, 150, 70, 30}}, 1, 6},
+	{"report flood", []rates{{100, 100, 70, 15}}, 1, 6},
 	{"partner 20x slower", []rates{calm}, 20, 6},
-	{"shifting mix", []rates{{500, 20, 1, 5}, {40, 350, 2, 100}, {40, 30, 12, 5}, {400, 100, 1, 200}}, 1, 6},
-	{"3x everything", []rates{{600, 450, 21, 90}}, 1, 4},
+	{"shifting mix", []rates{{250, 20, 1, 5}, {20, 200, 2, 30}, {20, 20, 12, 5}, {100, 50, 1, 100}}, 1, 6},
+	{"3x everything", []rates{{300, 300, 24, 45}}, 1, 5},
 }
 
 // entitled is each route's max-min fair share of the calls that it asks for.
