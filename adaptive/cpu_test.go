@@ -1,7 +1,6 @@
 package adaptive_test
 
 import (
-	"context"
 	"runtime"
 	"testing"
 	"testing/synctest"
@@ -16,14 +15,6 @@ import (
 )
 
 func TestSwampedCoresBoundAPileUp(t *testing.T) {
-	admitted := func(l *adaptive.Limiter, r weir.Request) (n int) {
-		for range 50 {
-			if _, err := l.Acquire(t.Context(), r); err == nil {
-				n++
-			}
-		}
-		return n
-	}
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	swamped := weir.Request{CPU: weir.CPUSwamped}
 	synctest.Test(t, func(t *testing.T) {
@@ -31,19 +22,19 @@ func TestSwampedCoresBoundAPileUp(t *testing.T) {
 		first, err := l.Acquire(t.Context(), weir.Request{Priority: weir.Critical})
 		require.NoError(t, err)
 		first.Done(weir.Success)
-		assert.Equal(t, 16, admitted(l, swamped))
-		assert.Equal(t, 50, admitted(l, weir.Request{CPU: weir.CPUBusy}), "the queue has gone")
-		assert.Equal(t, 16, admitted(l, weir.Request{CPU: weir.CPUSwamped, Priority: weir.Critical}), "the headroom")
-		assert.Zero(t, admitted(l, swamped))
+		assert.Equal(t, 16, admitted(l, 50, swamped))
+		assert.Equal(t, 50, admitted(l, 50, weir.Request{CPU: weir.CPUBusy}), "the queue has gone")
+		assert.Equal(t, 16, admitted(l, 50, weir.Request{CPU: weir.CPUSwamped, Priority: weir.Critical}), "the headroom")
+		assert.Zero(t, admitted(l, 50, swamped))
 		assert.Equal(t, adaptive.CauseSwamped, l.Stats().Cause)
 
-		assert.Equal(t, 40, admitted(newLimiter(t, adaptive.Config{Algorithm: adaptive.Fixed(40)}), swamped))
+		assert.Equal(t, 40, admitted(newLimiter(t, adaptive.Config{Algorithm: adaptive.Fixed(40)}), 50, swamped))
 		l = newLimiter(t, adaptive.Config{MinLimit: 30})
-		assert.Equal(t, 30, admitted(l, swamped))
+		assert.Equal(t, 30, admitted(l, 50, swamped))
 		require.NoError(t, l.Update(adaptive.Config{MinLimit: 35}))
-		assert.Equal(t, 5, admitted(l, swamped))
+		assert.Equal(t, 5, admitted(l, 50, swamped))
 		require.NoError(t, l.Update(adaptive.Config{Algorithm: adaptive.Fixed(60)}))
-		assert.Equal(t, 25, admitted(l, swamped))
+		assert.Equal(t, 25, admitted(l, 50, swamped))
 	})
 }
 
@@ -83,23 +74,14 @@ func TestSwampedCoresHoldBackWaitingCalls(t *testing.T) {
 	})
 }
 
-// onBusyCores is a limiter whose calls all find the cores busy.
-type onBusyCores struct{ *adaptive.Limiter }
-
-func (l onBusyCores) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
-	r.CPU = weir.CPUBusy
-	return l.Limiter.Acquire(ctx, r)
-}
-
 func TestAFewCallsThatComputeKeepTheCoreBusy(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	const capacity = 1000
-	b := sim.Backend{Workers: 1, Network: 20 * ms, Service: []sim.Class{{Share: 9, Mean: 50 * time.Microsecond}, {Share: 1, Mean: 9550 * time.Microsecond}}}
-	s := story(phase(5*time.Second, 0.3*capacity, b), phase(30*time.Second, 2*capacity, b), phase(60*time.Second, 0.7*capacity, b))
-	r := playGate(t, s, func(c weir.Clock) (weir.Gate, error) {
-		l, err := adaptive.New(adaptive.Config{Clock: c})
-		return onBusyCores{l}, err
+	overSeeds(t, func(t trial) {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+		const capacity = 1000
+		b := sim.Backend{Workers: 1, Network: 20 * ms, Service: []sim.Class{{Share: 9, Mean: 50 * time.Microsecond}, {Share: 1, Mean: 9550 * time.Microsecond}}}
+		s := story(phase(5*time.Second, 0.3*capacity, b), phase(30*time.Second, 2*capacity, b), phase(60*time.Second, 0.7*capacity, b))
+		r := t.playAltered(adaptive.Config{}, s, func(r *weir.Request) { r.CPU = weir.CPUBusy })
+		assert.Greater(t, r.mean(5, 35, served), 0.85*capacity)
+		assert.Less(t, r.mean(40, 95, refused), 0.02)
 	})
-	assert.Greater(t, r.mean(5, 35, served), 0.85*capacity)
-	assert.Less(t, r.mean(40, 95, refused), 0.02)
 }

@@ -1,7 +1,12 @@
 package adaptive_test
 
 import (
+	"context"
 	"errors"
+	"math"
+	"runtime"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -9,8 +14,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/testkit"
-	"github.com/weir/weir/sim"
 )
 
 const ms = time.Millisecond
@@ -43,59 +46,96 @@ func reason(err error) string {
 	return "admitted"
 }
 
-// pool is a backend whose calls wait for one of its workers.
-func pool(workers int, mean time.Duration, sigma float64) sim.Backend {
-	return sim.Backend{Workers: workers, Service: []sim.Class{{Share: 1, Mean: mean, Sigma: sigma}}}
-}
-
-// usual serves 2,000 calls a second.
-var usual = pool(20, 10*ms, 0.3)
-
-func phase(length time.Duration, rate float64, b sim.Backend) sim.Phase {
-	return sim.Phase{Length: length, Rate: rate, Backends: []sim.Backend{b}}
-}
-
-func stalled(b sim.Backend) sim.Backend {
-	b.Stalled = true
-	return b
-}
-
-func story(phases ...sim.Phase) sim.Scenario {
-	return sim.Scenario{Timeout: 5 * time.Second, Phases: phases}
-}
-
-// A run is a scenario played against a limiter, with a point for each second.
-type run struct{ sim.Result }
-
-func play(t *testing.T, c adaptive.Config, s sim.Scenario) run {
-	t.Helper()
-	return playGate(t, s, func(clock weir.Clock) (weir.Gate, error) {
-		c.Clock = clock
-		return adaptive.New(c)
-	})
-}
-
-func playGate(t *testing.T, s sim.Scenario, gate sim.NewGate) run {
-	t.Helper()
-	testkit.LongSimulation(t)
-	result, err := sim.Run(s, gate, sim.Options{Seed: 1, Points: max(int(s.Length()/time.Second), 2)})
-	require.NoError(t, err)
-	return run{result}
-}
-
-func (r run) stats() weir.Stats { return r.Tiers[0].Gates[0] }
-
-// mean averages a figure over the seconds from start up to end.
-func (r run) mean(start, end int, figure func(sim.Point) float64) (mean float64) {
-	for _, p := range r.Series[start:end] {
-		mean += figure(p) / float64(end-start)
+// bunches sends n calls together in each period, to a pool of workers.
+func bunches(t *testing.T, l *adaptive.Limiter, workers chan struct{}, n int, period, length time.Duration) (refusals int) {
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	for range length / period {
+		for range n {
+			permit, err := l.Acquire(t.Context(), weir.Request{})
+			if err != nil {
+				refusals++
+				continue
+			}
+			callers.Go(func() {
+				workers <- struct{}{}
+				time.Sleep(ms)
+				<-workers
+				permit.Done(weir.Success)
+			})
+		}
+		time.Sleep(period)
 	}
-	return mean
+	return refusals
 }
 
-func limit(p sim.Point) float64   { return float64(p.Limit) }
-func served(p sim.Point) float64  { return float64(p.Served) }
-func p99(p sim.Point) float64     { return p.P99.Seconds() }
-func refused(p sim.Point) float64 { return share(p.Rejected, p.Offered) }
+// routeOf returns the figures of one route, which must have had a call.
+func routeOf(t require.TestingT, s weir.Stats, name string) weir.RouteStats {
+	i := slices.IndexFunc(s.Routes, func(r weir.RouteStats) bool { return r.Route == name })
+	require.GreaterOrEqual(t, i, 0, "no route %q", name)
+	return s.Routes[i]
+}
 
-func share(part, whole int) float64 { return float64(part) / float64(max(whole, 1)) }
+// admitted asks for n permits, keeps those that it gets, and counts them.
+func admitted(l *adaptive.Limiter, n int, r weir.Request) (count int) {
+	for range n {
+		if _, err := l.Acquire(context.Background(), r); err == nil {
+			count++
+		}
+	}
+	return count
+}
+
+// serve makes one call on each route, which succeeds after the given time.
+func serve(t *testing.T, l *adaptive.Limiter, took time.Duration, routes ...string) {
+	t.Helper()
+	for _, route := range routes {
+		permit, err := l.Acquire(t.Context(), weir.Request{Route: route})
+		require.NoError(t, err)
+		time.Sleep(took)
+		permit.Done(weir.Success)
+	}
+}
+
+// heap is the number of bytes in use.
+func heap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+// A controller is a user's algorithm with no state of its own.
+type controller func(adaptive.Window) adaptive.Decision
+
+func (c controller) NewController() (adaptive.Controller, error) { return c, nil }
+func (c controller) Update(w adaptive.Window) adaptive.Decision  { return c(w) }
+
+// evidence is a controller's reason in fixed words.
+type evidence string
+
+func (e evidence) String() string { return string(e) }
+
+// holding is a controller that puts the named routes under one limit, and leaves the rest open.
+func holding(limit float64, names ...string) controller {
+	return func(w adaptive.Window) adaptive.Decision {
+		d := adaptive.Decision{Limit: math.Inf(1), Next: ms, Groups: []adaptive.Group{{Limit: limit, Cause: "told"}}}
+		for _, r := range w.Routes {
+			var decision adaptive.RouteDecision
+			if slices.Contains(names, r.Name) {
+				decision = adaptive.RouteDecision{Group: 1, Cost: 10 * ms, Evidence: evidence("It was told so.")}
+			}
+			d.Routes = append(d.Routes, decision)
+		}
+		return d
+	}
+}
+
+// newHolding returns a limiter that already holds the named routes. It needs a synctest bubble.
+func newHolding(t *testing.T, c adaptive.Config, limit float64, names ...string) *adaptive.Limiter {
+	t.Helper()
+	c.Algorithm = holding(limit, names...)
+	l := newLimiter(t, c)
+	serve(t, l, 10*ms, slices.Repeat(names, 20)...) // a route that has just joined a group has some credit
+	return l
+}

@@ -1,6 +1,7 @@
 package adaptive_test
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -51,7 +52,6 @@ func (e *halvingEstimator) start(t *testing.T, a adaptive.Imported) (*adaptive.L
 
 func TestImportedEstimatorGetsOneSampleForEachWindow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const ms = time.Millisecond
 		e := &halvingEstimator{limit: 10}
 		l, call := e.start(t, adaptive.Imported{WindowSize: 3})
 		assert.Equal(t, 10, l.Stats().Limit)
@@ -111,4 +111,22 @@ func TestImportedSettingsAreChecked(t *testing.T) {
 		_, err := adaptive.New(adaptive.Config{Algorithm: a})
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestImportedEstimatorHearsNothingOfALateCancel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := &halvingEstimator{limit: 10}
+		l, call := e.start(t, adaptive.Imported{EachCall: true})
+		for range 199 {
+			call(10*ms, weir.Success)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		permit, err := l.Acquire(ctx, weir.Request{})
+		require.NoError(t, err)
+		<-ctx.Done()
+		permit.Done(weir.Ignore)
+		assert.Len(t, e.samples, 199)
+		assert.Equal(t, 10+199, l.Stats().Limit)
+	})
 }

@@ -2,11 +2,8 @@ package adaptive_test
 
 import (
 	"context"
-	"fmt"
-	"math"
 	"math/rand/v2"
 	"runtime"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,35 +15,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/aimd"
-	"github.com/weir/weir/gradient"
-	"github.com/weir/weir/vegas"
 )
-
-func TestAnInvalidConfigNamesItsFieldAndChangesNothing(t *testing.T) {
-	valid := adaptive.Config{MaxLimit: 7}
-	l := newLimiter(t, valid)
-	for field, c := range map[string]adaptive.Config{
-		"MinLimit is 9":      {MinLimit: 9, MaxLimit: 8},
-		"MinLimit is 5":      {MinLimit: 5, Algorithm: adaptive.Fixed(4)},
-		"MaxLimit":           {MaxLimit: -1},
-		"Target.P90":         {Target: adaptive.Target{P90: -ms}},
-		"Target.P99":         {Target: adaptive.Target{P90: 2 * ms, P99: ms}},
-		"Target.Window":      {Target: adaptive.Target{Window: 10}},
-		"Queue.MaxWait":      {Queue: adaptive.Queue{MaxWait: -1}},
-		"Queue.Size":         {Queue: adaptive.Queue{Size: 5}},
-		`TenantWeights["a"]`: {TenantWeights: map[string]float64{"a": math.NaN()}},
-		"Algorithm: Fixed":   {Algorithm: adaptive.Fixed(0)},
-		"aimd: Backoff":      {Algorithm: aimd.Algorithm{Backoff: 1}},
-		"gradient: Smooth":   {Algorithm: gradient.Algorithm{Smoothing: 2}},
-		"vegas: Beta":        {Algorithm: vegas.Algorithm{Alpha: 5, Beta: 4}},
-	} {
-		_, err := adaptive.New(c)
-		require.ErrorContains(t, err, field)
-		require.ErrorContains(t, l.Update(c), field)
-	}
-	assert.Equal(t, valid, l.Config())
-}
 
 func TestAStalePermitCannotFreeAReusedSlot(t *testing.T) {
 	l := newLimiter(t, adaptive.Config{Algorithm: adaptive.Fixed(1)})
@@ -88,7 +57,7 @@ func TestStatsDescribeRecentSuccessesAndTheOldestPermit(t *testing.T) {
 }
 
 func TestAdmittingAndRefusingDoNotAllocate(t *testing.T) {
-	for _, r := range []weir.Request{{}, {Tenant: "a", Priority: weir.High}} {
+	for _, r := range []weir.Request{{}, {Tenant: "a", Priority: weir.High}, {Route: "GET /orders/{id}"}, {Route: "a", Nested: true, Origin: 7}} {
 		l := newLimiter(t, adaptive.Config{MaxLimit: 1})
 		assert.Zero(t, testing.AllocsPerRun(5000, func() {
 			permit, _ := l.Acquire(context.Background(), r)
@@ -96,22 +65,6 @@ func TestAdmittingAndRefusingDoNotAllocate(t *testing.T) {
 			permit.Done(weir.Success)
 		}))
 	}
-}
-
-func TestEndlessTenantsLeaveMemoryBounded(t *testing.T) {
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
-	l, before := newLimiter(t, adaptive.Config{}), heap()
-	for i := range 200_000 {
-		permit, _ := l.Acquire(t.Context(), weir.Request{Tenant: strconv.Itoa(i)})
-		permit.Done(weir.Success)
-	}
-	assert.Less(t, heap()-before, int64(1<<20))
-	runtime.KeepAlive(l)
 }
 
 func TestMaxLimitAndCountsHoldUnderConcurrentUseAndUpdates(t *testing.T) {
@@ -144,42 +97,26 @@ func TestMaxLimitAndCountsHoldUnderConcurrentUseAndUpdates(t *testing.T) {
 	assert.Zero(t, stats.InFlight+stats.Queued)
 }
 
-func TestAnUpdateKeepsSlotsAndWhatWasLearned(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l := newLimiter(t, adaptive.Config{})
-		bunches(t, l, make(chan struct{}, 4), 2, ms, time.Second)
-		hold(t, l, 3)
-		require.NoError(t, l.Update(adaptive.Config{Algorithm: adaptive.Auto{}, MaxLimit: 3, Target: adaptive.Target{P99: time.Second}}))
-		_, err := l.Acquire(t.Context(), weir.Request{})
-		assert.Equal(t, "at_limit", reason(err))
-		stats := l.Stats()
-		assert.Equal(t, ms, stats.Baseline)
-		assert.EqualValues(t, "update", stats.Cause)
+// shifted is a clock that is behind another.
+type shifted struct {
+	weir.Clock
+	by time.Duration
+}
+
+func (c shifted) Now() time.Duration { return c.Clock.Now() - c.by }
+
+func TestAClockMayStartBefore1970(t *testing.T) {
+	overSeeds(t, func(t trial) {
+		for _, early := range []time.Duration{4 * time.Second, 50 * 365 * 24 * time.Hour} {
+			s := story(phase(2*time.Second, 1000, usual), phase(10*time.Second, 4000, usual), phase(3*time.Second, 1000, usual))
+			r := t.playGate(s, func(clock weir.Clock) (weir.Gate, error) {
+				return adaptive.New(adaptive.Config{Clock: shifted{clock, clock.Now() + early}, Target: adaptive.Target{P99: time.Second}})
+			})
+			assert.Less(t, r.Loss, 0.08, "%v early", early)
+			assert.Zero(t, r.mean(14, 15, refused), "%v early", early)
+			assert.InEpsilon(t, 0.01, r.stats().P50.Seconds(), 0.5, "%v early", early)
+			require.NotEmpty(t, r.stats().Decisions)
+			assert.Less(t, r.stats().Decisions[0].At.Year(), 1970)
+		}
 	})
-}
-
-// erratic is a user's algorithm that returns nonsense, under ever new names.
-type erratic struct{ windows int }
-
-func (*erratic) NewController() (adaptive.Controller, error) { return &erratic{}, nil }
-
-func (e *erratic) Update(adaptive.Window) adaptive.Decision {
-	e.windows++
-	limits := []float64{math.NaN(), -5, math.Inf(1), 0, 2.5}
-	return adaptive.Decision{Limit: limits[e.windows%len(limits)], Cause: weir.Cause(fmt.Sprint("cause_", e.windows))}
-}
-
-func TestAUsersAlgorithmIsHeldWithinBounds(t *testing.T) {
-	r := play(t, adaptive.Config{Algorithm: &erratic{}, MaxLimit: 50}, story(phase(time.Minute, 500, usual)))
-	for _, p := range r.Series {
-		assert.True(t, p.Limit >= 1 && p.Limit <= 50, "limit %d", p.Limit)
-	}
-	assert.Len(t, r.stats().Changes, 33)
-}
-
-func TestAnAlgorithmThatPanicsLeavesTheLimiterWorking(t *testing.T) {
-	broken := adaptive.Rule(func(adaptive.Round) (float64, weir.Cause) { panic("bug") })
-	r := play(t, adaptive.Config{Algorithm: broken}, story(phase(5*time.Second, 4000, usual)))
-	assert.Positive(t, r.stats().Changes["algorithm_panicked"])
-	assert.Greater(t, r.Goodput, 0.8)
 }

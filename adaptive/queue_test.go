@@ -176,20 +176,24 @@ func TestCancelsThatRaceWithGrantsLoseNoSlot(t *testing.T) {
 }
 
 func TestAQueueAddsLittleDelayUnderLastingOverload(t *testing.T) {
-	r := play(t, adaptive.Config{Queue: adaptive.Queue{MaxWait: 500 * ms}}, story(phase(20*time.Second, 4000, usual)))
-	assert.Less(t, r.stats().Wait.Seconds/float64(r.Served), 0.03)
-	assert.Less(t, r.Series[15].P90, 25*ms)
-	assert.Greater(t, r.Goodput, 0.97)
+	overSeeds(t, func(t trial) {
+		r := t.play(adaptive.Config{Queue: adaptive.Queue{MaxWait: 500 * ms}}, story(phase(20*time.Second, 4000, usual)))
+		assert.Less(t, r.stats().Wait.Seconds/float64(r.Served), 0.03)
+		assert.Less(t, r.Series[15].P90, 25*ms)
+		assert.Greater(t, r.Goodput, 0.97)
+	})
 }
 
 func TestBackpressureRunsABatchJobAtCapacity(t *testing.T) {
-	for _, tier := range []sim.Tier{{}, {Sharing: true, Contention: 0.1}} {
-		s := story(sim.Phase{Length: 20 * time.Second, Callers: 10_000, Backends: []sim.Backend{usual}})
-		s.Tiers, s.Timeout = []sim.Tier{tier}, time.Minute
-		r := play(t, adaptive.Config{Queue: adaptive.Queue{Backpressure: true}}, s)
-		assert.Equal(t, r.Offered, r.Served)
-		assert.Greater(t, r.mean(0, 20, served), 0.95*2000)
-	}
+	overSeeds(t, func(t trial) {
+		for _, tier := range []sim.Tier{{}, {Sharing: true, Contention: 0.1}} {
+			s := story(sim.Phase{Length: 20 * time.Second, Callers: 10_000, Backends: []sim.Backend{usual}})
+			s.Tiers, s.Timeout = []sim.Tier{tier}, time.Minute
+			r := t.play(adaptive.Config{Queue: adaptive.Queue{Backpressure: true}}, s)
+			assert.Equal(t, r.Offered, r.Served)
+			assert.Greater(t, r.mean(0, 20, served), 0.95*2000)
+		}
+	})
 }
 
 func TestBackpressureFindsTheCapacityWhenAllCallsArriveAtOnce(t *testing.T) {

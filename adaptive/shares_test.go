@@ -1,6 +1,7 @@
 package adaptive_test
 
 import (
+	"runtime"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -24,51 +25,59 @@ func from(rate float64, sources ...sim.Source) sim.Scenario {
 	return story(phase(2*time.Second, 1000, usual), overload)
 }
 
-func (r run) servedOf(source int) float64 {
-	return share(r.Sources[source].Served, r.Sources[source].Offered)
-}
-
 func TestCriticalCallsGetThroughAnOverload(t *testing.T) {
-	idle := play(t, adaptive.Config{}, story(phase(30*time.Second, 200, usual)))
-	for _, queue := range []adaptive.Queue{{}, {MaxWait: 50 * ms}} {
-		r := play(t, adaptive.Config{Queue: queue}, from(6000, sim.Source{Share: 1, Priority: weir.Critical}, sim.Source{Share: 4}))
-		assert.GreaterOrEqual(t, r.servedOf(0), 0.999)
-		assert.Less(t, r.Sources[0].P99, idle.P99*3/2)
-		assert.Greater(t, r.Goodput, 0.95)
-	}
+	overSeeds(t, func(t trial) {
+		idle := t.play(adaptive.Config{}, story(phase(30*time.Second, 200, usual)))
+		for _, queue := range []adaptive.Queue{{}, {MaxWait: 50 * ms}} {
+			r := t.play(adaptive.Config{Queue: queue}, from(6000, sim.Source{Share: 1, Priority: weir.Critical}, sim.Source{Share: 4}))
+			assert.GreaterOrEqual(t, servedOf(r.Sources[0].Summary), 0.999)
+			assert.Less(t, r.Sources[0].P99, idle.P99*3/2)
+			assert.Greater(t, r.Goodput, 0.95)
+		}
+	})
 }
 
 func TestEachPriorityIsShedBeforeTheNext(t *testing.T) {
-	for _, algorithm := range []adaptive.Algorithm{adaptive.Auto{}, adaptive.Fixed(32)} {
-		r := play(t, adaptive.Config{Algorithm: algorithm}, from(8000,
-			sim.Source{Share: 1, Priority: weir.Critical}, sim.Source{Share: 8, Priority: weir.High}, sim.Source{Share: 7, Priority: weir.Sheddable}))
-		assert.Greater(t, r.servedOf(0), 0.99)
-		assert.Greater(t, r.servedOf(1), 0.33)
-		assert.Less(t, r.servedOf(2), 0.05)
-		assert.Less(t, r.Loss, 0.05)
-	}
+	overSeeds(t, func(t trial) {
+		for _, algorithm := range []adaptive.Algorithm{adaptive.Auto{}, adaptive.Fixed(32)} {
+			r := t.play(adaptive.Config{Algorithm: algorithm}, from(8000,
+				sim.Source{Share: 1, Priority: weir.Critical}, sim.Source{Share: 8, Priority: weir.High}, sim.Source{Share: 7, Priority: weir.Sheddable}))
+			assert.Greater(t, servedOf(r.Sources[0].Summary), 0.99)
+			assert.Greater(t, servedOf(r.Sources[1].Summary), 0.33)
+			assert.Less(t, servedOf(r.Sources[2].Summary), 0.05)
+			assert.Less(t, r.Loss, 0.05)
+		}
+	})
 }
 
 func TestCallsThatAreAllCriticalAreStillLimited(t *testing.T) {
-	assert.Less(t, play(t, adaptive.Config{}, from(6000, sim.Source{Share: 1, Priority: weir.Critical})).Loss, 0.03)
+	overSeeds(t, func(t trial) {
+		assert.Less(t, t.play(adaptive.Config{}, from(6000, sim.Source{Share: 1, Priority: weir.Critical})).Loss, 0.03)
+	})
 }
 
 func TestANoisyTenantDoesNotHurtQuietOnes(t *testing.T) {
-	for _, quiet := range []float64{400, 1400} {
-		r := play(t, adaptive.Config{}, from(20_000+quiet, sim.Source{Share: 20_000, Tenant: "noisy"}, sim.Source{Share: quiet, Tenant: "quiet", Tenants: 20}))
-		assert.Greater(t, r.servedOf(1), 0.99)
-		assert.Greater(t, r.Goodput, 0.95)
-	}
+	overSeeds(t, func(t trial) {
+		for _, quiet := range []float64{400, 1400} {
+			r := t.play(adaptive.Config{}, from(20_000+quiet, sim.Source{Share: 20_000, Tenant: "noisy"}, sim.Source{Share: quiet, Tenant: "quiet", Tenants: 20}))
+			assert.Greater(t, servedOf(r.Sources[1].Summary), 0.99)
+			assert.Greater(t, r.Goodput, 0.95)
+		}
+	})
 }
 
 func TestGreedyTenantsShareByWeight(t *testing.T) {
-	c := adaptive.Config{TenantWeights: map[string]float64{"gold": 3}}
-	r := play(t, c, from(12_000, sim.Source{Share: 1, Tenant: "gold"}, sim.Source{Share: 3, Tenant: "plain"}))
-	assert.InEpsilon(t, 3, share(r.Sources[0].Served, r.Sources[1].Served), 0.2)
+	overSeeds(t, func(t trial) {
+		c := adaptive.Config{TenantWeights: map[string]float64{"gold": 3}}
+		r := t.play(c, from(12_000, sim.Source{Share: 1, Tenant: "gold"}, sim.Source{Share: 3, Tenant: "plain"}))
+		assert.InEpsilon(t, 3, share(r.Sources[0].Served, r.Sources[1].Served), 0.2)
+	})
 }
 
 func TestVeryManyTenantsAreLimitedLikeOne(t *testing.T) {
-	assert.Less(t, play(t, adaptive.Config{}, from(6000, sim.Source{Share: 1, Tenant: "t", Tenants: 100_000})).Loss, 0.03)
+	overSeeds(t, func(t trial) {
+		assert.Less(t, t.play(adaptive.Config{}, from(6000, sim.Source{Share: 1, Tenant: "t", Tenants: 100_000})).Loss, 0.03)
+	})
 }
 
 func TestOneFreeSlotGoesToExactlyOneOfManyTenants(t *testing.T) {
@@ -88,6 +97,29 @@ func TestOneFreeSlotGoesToExactlyOneOfManyTenants(t *testing.T) {
 }
 
 func TestAFixedLimitKeepsNoSlotsBackWhenNobodyIsFavoured(t *testing.T) {
-	r := play(t, adaptive.Config{Algorithm: adaptive.Fixed(20)}, from(6000, sim.Source{Share: 1, Tenant: "t", Tenants: 2}))
-	assert.Greater(t, r.Goodput, 0.95)
+	overSeeds(t, func(t trial) {
+		r := t.play(adaptive.Config{Algorithm: adaptive.Fixed(20)}, from(6000, sim.Source{Share: 1, Tenant: "t", Tenants: 2}))
+		assert.Greater(t, r.Goodput, 0.95)
+	})
+}
+
+// One tenant's quick calls need 2.5 of the 20 workers, and the other's long ones 30.
+func TestTenantsShareWorkAndNotCalls(t *testing.T) {
+	overSeeds(t, func(t trial) {
+		s := story(traffic(10*time.Second, rates{"quick": 250, "long": 20}), traffic(time.Minute, rates{"quick": 250, "long": 100}))
+		s.Resources, s.Routes = []sim.Resource{{Name: "db", Workers: 20}}, []sim.Route{on("db", "quick", 10*ms), on("db", "long", 300*ms)}
+		r := t.playAltered(adaptive.Config{}, s, func(r *weir.Request) { r.Tenant, r.Route = r.Route, "" })
+		assert.Greater(t, servedOf(r.route("quick").Summary), 0.99)
+		assert.Greater(t, r.route("long").Goodput, 0.8)
+	})
+}
+
+func TestEndlessTenantsLeaveMemoryBounded(t *testing.T) {
+	l, before := newLimiter(t, adaptive.Config{}), heap()
+	for i := range 200_000 {
+		permit, _ := l.Acquire(t.Context(), weir.Request{Tenant: strconv.Itoa(i)})
+		permit.Done(weir.Success)
+	}
+	assert.Less(t, heap()-before, int64(1<<20))
+	runtime.KeepAlive(l)
 }
