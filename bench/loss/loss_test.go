@@ -1,200 +1,172 @@
-// Package loss compares the traffic that weir and failsafe-go lose under
-// overload. Both run their real code in virtual time, so the figures do not
-// depend on the machine. They are tests, as only a test can have a fake clock,
-// and print their tables with -v.
+// Package loss compares the traffic that weir, failsafe-go and no limiter lose,
+// under overload and in harmless trouble. The limiters run their real code in
+// virtual time, so the figures do not depend on the machine. They are tests, as only
+// a test can have a fake clock, and print their tables with -v:
+//
+//	go test ./loss -v -run BuiltIn -seeds 3
+//	go test ./loss -v -run Random -random 100
+//	go test ./loss -v -run NoHarm/backend -random 1000
 package loss
 
 import (
-	"context"
+	"cmp"
 	"flag"
 	"fmt"
-	"math"
-	"os"
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
-	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir"
-	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/aimd"
-	"github.com/weir/weir/gradient"
 	"github.com/weir/weir/internal/display"
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/sim/scenario"
-	"github.com/weir/weir/vegas"
 )
 
 var (
 	seed   = flag.Uint64("seed", 1, "seed of the traffic, and of the first random scenario")
-	random = flag.Int("random", 20, "number of random scenarios")
+	seeds  = flag.Uint64("seeds", 1, "number of seeds that each built-in scenario is played on")
+	random = flag.Uint64("random", 0, "number of random scenarios of each kind (default: a few)")
 )
 
-// peer makes a failsafe-go limiter a gate. Like its own middleware, it records
-// every call that was not cancelled.
-type peer struct {
-	adaptivelimiter.AdaptiveLimiter[struct{}]
-}
+// mostHarm is how much more than no limiter a limiter may lose, and still be said to do no harm.
+const mostHarm = 0.03
 
-func (p peer) Acquire(ctx context.Context, _ weir.Request) (weir.Permit, error) {
-	permit, ok := p.TryAcquirePermit()
-	if !ok {
-		return weir.Permit{}, weir.Reject(weir.AtLimit, 0)
+// kindOf says which table a scenario belongs in.
+func kindOf(s sim.Scenario) string {
+	has := func(is func(sim.Step) bool) bool {
+		return slices.ContainsFunc(s.Routes, func(r sim.Route) bool { return slices.ContainsFunc(r.Steps, is) })
 	}
-	return weir.PermitFunc(func(weir.Outcome) {
-		if ctx.Err() != nil {
-			permit.Drop()
-		} else {
-			permit.Record()
-		}
-	}), nil
-}
-
-// tuned sets the limits and the window that failsafe-go's guide leaves to the
-// user, knowing the first phase's true workers and latency.
-func tuned(s sim.Scenario) adaptivelimiter.Builder[struct{}] {
-	rate, latency := math.Inf(1), time.Duration(0)
-	for _, b := range s.Phases[0].Backends {
-		var mean, shares float64
-		for _, c := range b.Service {
-			mean, shares = mean+c.Share*c.Mean.Seconds(), shares+c.Share
-		}
-		if shares > 0 {
-			rate, latency = min(rate, float64(b.Workers)*shares/mean), latency+time.Duration(mean/shares*1e9)
-		}
-		latency += b.Network
+	switch {
+	case has(func(s sim.Step) bool { return s.Call != "" }):
+		return "chains"
+	case has(func(s sim.Step) bool { return s.Stream.Events > 0 || s.Stream.Gap > 0 }):
+		return "streams"
+	case len(s.Routes) > 0:
+		return "routes"
+	case scenario.Harmless(s.Name):
+		return "harmless"
 	}
-	knee := rate * latency.Seconds()
-	if len(s.Tiers) > 0 {
-		knee /= float64(max(s.Tiers[0].Fleet, 1))
-	}
-	initial := uint(math.Ceil(1.25 * knee))
-	return adaptivelimiter.NewBuilder[struct{}]().WithLimits(1, 5*initial, initial).
-		WithRecentWindow(10*latency, 300*latency, 50).WithMaxLimitStabilizationWindow(600 * latency)
+	return "overload"
 }
 
-type contender struct {
-	name string
-	play func(*testing.T, sim.Scenario) (sim.Result, error)
-}
-
-func ours(name string, algorithm adaptive.Algorithm) contender {
-	return contender{name, func(_ *testing.T, s sim.Scenario) (sim.Result, error) {
-		return sim.Run(s, func(c weir.Clock) (weir.Gate, error) {
-			return adaptive.New(adaptive.Config{Algorithm: algorithm, Clock: c})
-		}, sim.Options{Seed: *seed})
-	}}
-}
-
-func theirs(name string, builder func(sim.Scenario) adaptivelimiter.Builder[struct{}]) contender {
-	return contender{name, func(t *testing.T, s sim.Scenario) (r sim.Result, err error) {
-		synctest.Test(t, func(*testing.T) {
-			r, err = sim.Run(s, func(weir.Clock) (weir.Gate, error) { return peer{builder(s).Build()}, nil }, sim.Options{Seed: *seed, Sleep: true})
-		})
-		return r, err
-	}}
-}
-
-const oracle, auto, peerDefault, peerTuned = 0, 1, 5, 6
-
-var contenders = []contender{
-	oracle: {"oracle", func(_ *testing.T, s sim.Scenario) (sim.Result, error) { return sim.Oracle(s, sim.Options{Seed: *seed}) }},
-	auto:   ours("auto", adaptive.Auto{}),
-	ours("aimd", aimd.Algorithm{}), ours("gradient", gradient.Algorithm{}), ours("vegas", vegas.Algorithm{}),
-	peerDefault: theirs("failsafe-go", func(sim.Scenario) adaptivelimiter.Builder[struct{}] { return adaptivelimiter.NewBuilder[struct{}]() }),
-	peerTuned:   theirs("tuned", tuned),
-	{"no limiter", func(_ *testing.T, s sim.Scenario) (sim.Result, error) {
-		return sim.Run(s, sim.NoGate, sim.Options{Seed: *seed})
-	}},
-}
-
-// A row is one scenario's results, by contender.
-type row []sim.Result
-
-func playAll(t *testing.T, s sim.Scenario) (results row) {
-	for _, c := range contenders {
-		r, err := c.play(t, s)
-		require.NoError(t, err)
-		results = append(results, r)
-	}
-	return results
-}
-
-type table [][]string
-
-func newTable() table {
-	heading := []string{"loss"}
-	for _, c := range contenders {
-		heading = append(heading, c.name)
-	}
-	return table{heading}
-}
-
-// add appends a line of a figure's means over rows, and returns them.
-func (t *table) add(label string, rows []row, figure func(sim.Result) float64) []float64 {
-	means, line := make([]float64, len(contenders)), []string{label}
-	for i := range means {
-		for _, r := range rows {
-			means[i] += figure(r[i]) / float64(len(rows))
-		}
-		line = append(line, display.Percent(means[i]))
-	}
-	*t = append(*t, line)
-	return means
-}
-
-func loss(r sim.Result) float64 { return r.Loss }
-
-func TestBuiltInScenarios(t *testing.T) {
-	testkit.LongSimulation(t)
-	out := newTable()
-	var rows []row
+// builtIn returns the scenarios of a kind that leave the choice of gates to the
+// contender, and have no priorities or tenants.
+func builtIn(t *testing.T, kind string) (scenarios []sim.Scenario) {
 	for _, name := range scenario.Names() {
 		file, err := scenario.Builtin(name)
 		require.NoError(t, err)
-		if plain(name, file) {
-			rows = append(rows, playAll(t, file.Scenario))
-			out.add(name, rows[len(rows)-1:], loss)
+		text, _ := scenario.Text(name)
+		if kindOf(file.Scenario) == kind && !strings.Contains(string(text), "gates:") && (len(file.Routes) > 0 || len(file.Phases[0].Sources) == 0) {
+			scenarios = append(scenarios, file.Scenario)
 		}
 	}
-	means := out.add("mean", rows, loss)
-	display.Table(os.Stdout, 1, out)
-	assert.Less(t, 2*means[auto], min(means[peerDefault], means[peerTuned]))
+	require.NotEmpty(t, scenarios)
+	return scenarios
 }
 
-// plain reports whether a scenario leaves the choice of gates to the contender.
-func plain(name string, file scenario.File) bool {
-	text, _ := scenario.Text(name)
-	return !strings.Contains(string(text), "gates:") && len(file.Phases[0].Sources) == 0
+func TestBuiltInScenarios(t *testing.T) {
+	testkit.LongSimulation(t)
+	for _, kind := range []string{"overload", "harmless", "routes", "streams", "chains"} {
+		t.Run(kind, func(t *testing.T) {
+			contenders := forSystems
+			if kind == "overload" || kind == "harmless" {
+				contenders = forOneBackend
+			}
+			rows, out := play(t, builtIn(t, kind), contenders, *seeds), newTable("loss: "+kind, contenders)
+			out.addEach("", rows)
+			means := out.add("mean", rows, loss, mean)
+			out.add("worst", rows, loss, worst)
+			if kind == "overload" { // in the others, the overload passes by itself
+				out.add("mean where no limiter loses over 10%", only(rows, func(r row) bool { return r.loss[none.name] > 0.1 }), loss, mean)
+			}
+			if kind == "chains" {
+				out.add("mean share of work wasted", rows, wasted, mean)
+			}
+			out.print()
+
+			assert.Less(t, 2*means[auto.name], means[peerDefault.name])
+			if tuned, played := means[peerTuned.name]; played && kind == "overload" {
+				assert.Less(t, 2*means[auto.name], tuned)
+			}
+			for _, r := range rows {
+				assert.LessOrEqual(t, r.harm(), mostHarm, r.scenario)
+			}
+		})
+	}
+}
+
+// A generator makes one kind of random scenario.
+type generator struct {
+	kind       string
+	make       func(seed uint64) sim.Scenario
+	contenders []contender
+	few        uint64 // are quick enough for every run of the tests
+}
+
+var generators = []generator{
+	{"backend", sim.Random, forOneBackend, 6},
+	{"routes", sim.RandomRoutes, forSystems, 2},
+	{"streams", sim.RandomStreams, forSystems, 2},
+	{"graph", sim.RandomGraph, forSystems, 2},
+}
+
+func (g generator) scenarios() (scenarios []sim.Scenario) {
+	for i := range cmp.Or(*random, g.few) {
+		scenarios = append(scenarios, g.make(*seed+i))
+	}
+	return scenarios
 }
 
 func TestRandomScenarios(t *testing.T) {
 	testkit.LongSimulation(t)
-	var all, fair, healthy []row
-	for i := range uint64(*random) {
-		s := sim.Random(*seed + i)
-		r := playAll(t, s)
-		if all = append(all, r); r[oracle].Loss < 0.04 {
-			fair = append(fair, r)
-		}
-		if strings.HasPrefix(s.Name, "healthy-") {
-			healthy = append(healthy, r)
-		}
+	for _, g := range generators {
+		t.Run(g.kind, func(t *testing.T) {
+			rows, out := play(t, g.scenarios(), g.contenders, 1), newTable("loss: random "+g.kind, g.contenders)
+			overloads, harmless := only(rows, func(r row) bool { return !r.harmless() }), only(rows, row.harmless)
+			fair := only(overloads, func(r row) bool { return r.loss[oracle.name] < 0.04 })
+			means := out.add(fmt.Sprint("mean of all ", len(rows)), rows, loss, mean)
+			out.add(fmt.Sprintf("%d overloads: mean", len(overloads)), overloads, loss, mean)
+			out.add("  worst", overloads, loss, worst)
+			out.add(fmt.Sprintf("%d where the oracle loses under 4%%: mean", len(fair)), fair, loss, mean)
+			out.add("  worst", fair, loss, worst)
+			out.addEach("  auto's worst: ", highest(3, fair, func(r row) float64 { return r.loss[auto.name] }))
+			out.add(fmt.Sprintf("%d harmless: mean", len(harmless)), harmless, loss, mean)
+			out.add("  worst", harmless, loss, worst)
+			out.add("  mean share refused", harmless, refused, mean)
+			out.addEach("  auto's worst: ", highest(1, harmless, row.harm))
+			out.print()
+			checkHarm(t, rows)
+			if len(rows) >= 20 { // a mean of fewer is mostly chance
+				assert.Less(t, 2*means[auto.name], means[peerDefault.name])
+			}
+		})
 	}
-	out := newTable()
-	means := out.add(fmt.Sprint("all ", len(all)), all, loss)
-	out.add(fmt.Sprintf("the %d where the oracle loses under 4%%", len(fair)), fair, loss)
-	out.add("of those, share that lose over 10%", fair, func(r sim.Result) float64 { return min(math.Floor(r.Loss*10), 1) })
-	slices.SortFunc(fair, func(a, b row) int { return int(1e6 * (a[auto].Loss - b[auto].Loss)) })
-	out.add("auto's median of those", fair[len(fair)/2:][:1], loss)
-	out.add("auto's worst of those", fair[len(fair)-1:], loss)
-	out.add(fmt.Sprintf("refused in the %d healthy ones", len(healthy)), healthy, func(r sim.Result) float64 { return float64(r.Rejected) / float64(r.Offered) })
-	display.Table(os.Stdout, 1, out)
-	assert.Less(t, 2*means[auto], means[peerDefault])
+}
+
+// TestNoHarm plays only auto and no limiter, so that a thousand scenarios are quick.
+func TestNoHarm(t *testing.T) {
+	if *random == 0 {
+		t.Skip("it needs -random; TestRandomScenarios checks the first few")
+	}
+	pair := []contender{auto, none}
+	for _, g := range generators {
+		t.Run(g.kind, func(t *testing.T) {
+			rows, out := play(t, g.scenarios(), pair, 1), newTable("loss: random "+g.kind, pair)
+			out.add("mean", rows, loss, mean)
+			out.addEach("", highest(20, only(rows, row.harmed), row.harm))
+			out.print()
+			checkHarm(t, rows)
+		})
+	}
+}
+
+// checkHarm prints the share of scenarios in which auto does no harm, and allows one in a hundred.
+func checkHarm(t *testing.T, rows []row) {
+	harmed := len(only(rows, row.harmed))
+	fmt.Printf("In %s of %d, auto loses at most %.0f points more than no limiter.\n",
+		display.Percent(1-float64(harmed)/float64(len(rows))), len(rows), 100*mostHarm)
+	assert.LessOrEqual(t, harmed, (len(rows)+99)/100, "scenarios harmed")
 }
