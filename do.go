@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/weir/weir/internal/ending"
+	"github.com/weir/weir/internal/ticket"
 )
 
 // Do runs call if gate admits it, and returns the error of the one or the other.
@@ -32,7 +32,7 @@ func run(ctx context.Context, permit Permit, call func(context.Context) error) e
 	outcome := Failure
 	defer func() { permit.Done(outcome) }()
 	err := call(ctx)
-	outcome = OutcomeOf(ending.Cause(ctx, err))
+	outcome = OutcomeOf(ticket.Cause(ctx, err))
 	return err
 }
 

@@ -3,7 +3,7 @@ package weir
 import (
 	"sync/atomic"
 
-	"github.com/weir/weir/internal/enum"
+	"github.com/weir/weir/internal/check"
 )
 
 // Outcome is how an admitted call ended.
@@ -28,7 +28,7 @@ const NumOutcomes = len(outcomeNames)
 
 var outcomeNames = [...]string{"success", "failure", "overload", "ignore", "unused"}
 
-func (o Outcome) String() string { return enum.Name(outcomeNames[:], o) }
+func (o Outcome) String() string { return check.NameOf(outcomeNames[:], o) }
 
 // A Permit is the right to make one call. It is a small value that may be
 // copied and passed between goroutines. The zero Permit holds nothing.

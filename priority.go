@@ -3,7 +3,7 @@ package weir
 import (
 	"context"
 
-	"github.com/weir/weir/internal/enum"
+	"github.com/weir/weir/internal/check"
 )
 
 // Priority ranks calls. Under overload the lowest are shed first.
@@ -34,7 +34,7 @@ func (p Priority) MarshalText() ([]byte, error) { return []byte(p.String()), nil
 // UnmarshalText reads a priority's name in any letter case.
 func (p *Priority) UnmarshalText(text []byte) error {
 	var rank uint8
-	if err := enum.Parse(priorityNames[:], text, &rank); err != nil {
+	if err := check.ParseName(priorityNames[:], text, &rank); err != nil {
 		return err
 	}
 	*p = Sheddable + Priority(rank)

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/internal/enum"
+	"github.com/weir/weir/internal/check"
 )
 
 // ErrRejected matches every refusal by a gate, through [errors.Is].
@@ -39,7 +39,7 @@ var reasonNames = [...]string{
 	"unavailable", "key_limit", "over_rate", "over_quota", "over_budget", "sold_out",
 }
 
-func (r Reason) String() string { return enum.Name(reasonNames[:], r) }
+func (r Reason) String() string { return check.NameOf(reasonNames[:], r) }
 
 // Exhausted reports whether the caller used up an allowance (HTTP 429), as
 // opposed to the service being unable to take the call (HTTP 503).

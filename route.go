@@ -3,7 +3,7 @@ package weir
 import (
 	"time"
 
-	"github.com/weir/weir/internal/enum"
+	"github.com/weir/weir/internal/check"
 )
 
 // RouteStats is one route's part of a limiter's [Stats]. A figure that is not
@@ -36,7 +36,7 @@ const (
 	Held                       // it is held to a limit
 )
 
-func (s RouteState) String() string { return enum.Name([]string{"healthy", "troubled", "held"}, s) }
+func (s RouteState) String() string { return check.NameOf([]string{"healthy", "troubled", "held"}, s) }
 
 // MarshalText spells the state's name in lower case.
 func (s RouteState) MarshalText() ([]byte, error) { return []byte(s.String()), nil }

@@ -3,7 +3,7 @@ package weir
 import (
 	"time"
 
-	"github.com/weir/weir/internal/enum"
+	"github.com/weir/weir/internal/check"
 )
 
 // A Reporter describes itself. Every gate in this module is one, and metrics,
@@ -102,7 +102,7 @@ const (
 	Shedding              // calls are being refused
 )
 
-func (l Level) String() string { return enum.Name([]string{"safe", "busy", "shedding"}, l) }
+func (l Level) String() string { return check.NameOf([]string{"safe", "busy", "shedding"}, l) }
 
 // MarshalText spells the level's name in lower case.
 func (l Level) MarshalText() ([]byte, error) { return []byte(l.String()), nil }

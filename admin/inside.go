@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/weir/weir"
-	_ "github.com/weir/weir/internal/config/algorithms" // for the settings of a limiter
 	"github.com/weir/weir/internal/config/spelling"
 	"github.com/weir/weir/internal/tunable"
 )

@@ -11,9 +11,9 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/check"
-	"github.com/weir/weir/internal/firstevent"
 	"github.com/weir/weir/internal/latency"
 	"github.com/weir/weir/internal/target"
+	"github.com/weir/weir/internal/ticket"
 )
 
 const (
@@ -162,7 +162,7 @@ func (l *LatencyRate) Acquire(ctx context.Context, r weir.Request) (weir.Permit,
 	cost := float64(max(r.Cost, 1))
 	l.admitted += cost
 	l.pressed = l.pressed || l.config.MaxWait > 0 && l.bucket.queueing()
-	return timedPermits.Issue(timedCall{l, ctx, permit, now, cost, false}), nil
+	return weir.NewPermit(timedPermits.Issue(timedCall{l, ctx, permit, now, cost, false})), nil
 }
 
 type timedCall struct {
@@ -174,7 +174,7 @@ type timedCall struct {
 	timed  bool
 }
 
-var timedPermits firstevent.Pool[timedCall]
+var timedPermits ticket.FirstEventPool[timedCall, weir.Outcome]
 
 // FirstEvent times a stream, whose length says nothing of the load.
 func (c timedCall) FirstEvent() timedCall {

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/enum"
+	"github.com/weir/weir/internal/check"
 )
 
 const defaultBackoff = 100 * time.Millisecond
@@ -134,10 +134,10 @@ const (
 
 var errorKindNames = []string{"error", "pushback", "hang", "impatient"}
 
-func (k ErrorKind) String() string { return enum.Name(errorKindNames, k) }
+func (k ErrorKind) String() string { return check.NameOf(errorKindNames, k) }
 
 // UnmarshalText reads the name that String gives.
-func (k *ErrorKind) UnmarshalText(text []byte) error { return enum.Parse(errorKindNames, text, k) }
+func (k *ErrorKind) UnmarshalText(text []byte) error { return check.ParseName(errorKindNames, text, k) }
 
 // A Class is one kind of work.
 type Class struct {

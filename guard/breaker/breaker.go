@@ -75,7 +75,7 @@ func (b *Breaker) Acquire(_ context.Context, r weir.Request) (weir.Permit, error
 		}
 	}
 	b.calls.Admitted.Add(1)
-	return permits.Issue(c), nil
+	return weir.NewPermit(permits.Issue(c)), nil
 }
 
 // admitProbe leases c a probe's place, if the breaker has one or has just closed.

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/firstevent"
+	"github.com/weir/weir/internal/ticket"
 )
 
 // A call is the state behind a permit.
@@ -24,7 +24,7 @@ const (
 	tooSlow         // its first event counted as a failure
 )
 
-var permits firstevent.Pool[call]
+var permits ticket.FirstEventPool[call, weir.Outcome]
 
 // FirstEvent judges a stream, which may go on for hours, as if it had ended well.
 func (c call) FirstEvent() call {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/check"
-	"github.com/weir/weir/internal/enum"
 )
 
 // Config configures a [Breaker]. The zero Config opens when half of at least
@@ -81,10 +80,10 @@ const (
 
 var overrideNames = []string{"auto", "open", "closed"}
 
-func (o Override) String() string { return enum.Name(overrideNames, o) }
+func (o Override) String() string { return check.NameOf(overrideNames, o) }
 
 // MarshalText spells the override as auto, open or closed.
 func (o Override) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
 
 // UnmarshalText reads auto, open or closed, in any letter case.
-func (o *Override) UnmarshalText(text []byte) error { return enum.Parse(overrideNames, text, o) }
+func (o *Override) UnmarshalText(text []byte) error { return check.ParseName(overrideNames, text, o) }

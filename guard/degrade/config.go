@@ -11,7 +11,6 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/guard/breaker"
 	"github.com/weir/weir/internal/check"
-	"github.com/weir/weir/internal/enum"
 )
 
 // Config configures a [Controller]. Features is required.
@@ -89,13 +88,13 @@ const (
 
 var levelNames = []string{"auto", "normal", "warning", "error", "critical"}
 
-func (l Level) String() string { return enum.Name(levelNames, l) }
+func (l Level) String() string { return check.NameOf(levelNames, l) }
 
 // MarshalText spells the level's name in lower case.
 func (l Level) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
 
 // UnmarshalText reads a level's name in any letter case.
-func (l *Level) UnmarshalText(text []byte) error { return enum.Parse(levelNames, text, l) }
+func (l *Level) UnmarshalText(text []byte) error { return check.ParseName(levelNames, text, l) }
 
 // An Override is an operator's order about one feature.
 type Override uint8
@@ -108,10 +107,10 @@ const (
 
 var overrideNames = []string{"auto", "on", "off"}
 
-func (o Override) String() string { return enum.Name(overrideNames, o) }
+func (o Override) String() string { return check.NameOf(overrideNames, o) }
 
 // MarshalText spells the override as auto, on or off.
 func (o Override) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
 
 // UnmarshalText reads auto, on or off, in any letter case.
-func (o *Override) UnmarshalText(text []byte) error { return enum.Parse(overrideNames, text, o) }
+func (o *Override) UnmarshalText(text []byte) error { return check.ParseName(overrideNames, text, o) }

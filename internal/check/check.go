@@ -1,10 +1,9 @@
-// Package check words the errors of invalid settings in one way.
+// Package check validates settings, and words their errors in one way.
 package check
 
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 )
 
 // Range returns an error that names field unless low <= value <= high.
@@ -23,17 +22,6 @@ func Optional[T cmp.Ordered](field string, value, low, high T) error {
 		return nil
 	}
 	return Range(field, value, low, high)
-}
-
-// A name has no colon, so that no user's key can reach another name's state.
-var redisName = regexp.MustCompile(`^[\w./-]{1,128}$`)
-
-// RedisName returns an error unless name, a field called Name, can be part of a key.
-func RedisName(name string) error {
-	if redisName.MatchString(name) {
-		return nil
-	}
-	return fmt.Errorf(`Name is %.40q, and must be 1 to 128 letters, digits and "_-./"`, name) //nolint:staticcheck // begins with a field's name
 }
 
 // First returns the first error in errs, prefixed with the package's name.

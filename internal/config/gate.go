@@ -17,7 +17,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/guard/breaker"
-	_ "github.com/weir/weir/internal/config/algorithms" // for the settings of a limiter
+	_ "github.com/weir/weir/internal/tunable" // for the names of the algorithms
 	"github.com/weir/weir/ratelimit"
 )
 

@@ -1,4 +1,5 @@
-// Package ticket lets a gate issue permits that allocate nothing and end once.
+// Package ticket carries a call to its end. [Cause] says what ended it, and a pool
+// lets a gate issue permits that allocate nothing and end once:
 //
 //	return weir.NewPermit(g.tickets.Issue(state)), nil
 package ticket

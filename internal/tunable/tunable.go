@@ -1,5 +1,8 @@
 // Package tunable reaches the methods "Config() C" and "Update(C) error" of a
 // value, whatever its C. No Go interface can say that.
+//
+// Importing it also teaches package spelling the names of the limiter's algorithms,
+// without which an adaptive.Config cannot be read or written.
 package tunable
 
 import (

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/ending"
+	"github.com/weir/weir/internal/ticket"
 )
 
 // A Result is how a call ended, for [WithClassifier] to judge.
@@ -29,7 +29,7 @@ func (s *settings) judge(c Call, err error, o weir.Outcome) weir.Outcome {
 // outcomeOf is the default judgement of a call that met no pushback.
 func outcomeOf(ctx context.Context, err error) weir.Outcome {
 	if ctx.Err() != nil {
-		return weir.OutcomeOf(ending.Cause(ctx, err))
+		return weir.OutcomeOf(ticket.Cause(ctx, err))
 	}
 	if err == nil {
 		return weir.Success

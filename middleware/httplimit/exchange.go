@@ -9,8 +9,8 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/admit"
-	"github.com/weir/weir/internal/ending"
 	"github.com/weir/weir/internal/pacer"
+	"github.com/weir/weir/internal/ticket"
 	"github.com/weir/weir/internal/web"
 )
 
@@ -93,7 +93,7 @@ func (x *exchange) end(err error) {
 		return
 	}
 	if err != nil {
-		err = ending.Cause(x.request.Context(), err)
+		err = ticket.Cause(x.request.Context(), err)
 	}
 	outcome := weir.Failure
 	defer func() { x.call.Done(outcome) }() // deferred, in case a classifier panics

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/check"
+	"github.com/weir/weir/internal/redisroute"
 )
 
 const (
@@ -65,7 +66,7 @@ func (c Config) settings() (*settings, error) {
 		fallback: cmp.Or(c.Fallback/c.Rate, 1.0/defaultFallbacks),
 		timeout:  cmp.Or(c.Timeout, defaultTimeout),
 	}
-	return s, check.First("redisquota", check.RedisName(c.Name),
+	return s, check.First("redisquota", redisroute.CheckName(c.Name),
 		check.Range("Rate", c.Rate, minRate, maxRate),
 		check.Range("Burst", int64(c.Burst), 0, maxUnits),
 		check.Range("MaxKeys", c.MaxKeys, 0, math.MaxInt32),

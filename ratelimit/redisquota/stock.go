@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/check"
+	"github.com/weir/weir/internal/redisroute"
 	"github.com/weir/weir/internal/ticket"
 )
 
@@ -79,7 +80,7 @@ func NewStock(client redis.UniversalClient, c StockConfig) (*Stock, error) {
 	if client == nil {
 		return nil, errNoClient
 	}
-	if err := check.First("redisquota", check.RedisName(c.Name), checkTimeout(c.Timeout)); err != nil {
+	if err := check.First("redisquota", redisroute.CheckName(c.Name), checkTimeout(c.Timeout)); err != nil {
 		return nil, err
 	}
 	s := &Stock{script: stockScript, timeout: cmp.Or(c.Timeout, defaultTimeout)}

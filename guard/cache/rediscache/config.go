@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir/guard/breaker"
 	"github.com/weir/weir/internal/check"
+	"github.com/weir/weir/internal/redisroute"
 )
 
 // Config configures a [Tier]. Name is required.
@@ -59,7 +60,7 @@ func (c Config[K, V]) withDefaults() (Config[K, V], error) {
 		}
 	}
 	return c, check.First("rediscache",
-		check.RedisName(c.Name),
+		redisroute.CheckName(c.Name),
 		check.Range("Timeout", c.Timeout, time.Millisecond, time.Minute),
 		check.Range("LockTTL", c.LockTTL, 30*time.Millisecond, time.Minute),
 	)

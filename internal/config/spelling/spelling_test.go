@@ -14,8 +14,8 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/internal/check"
-	_ "github.com/weir/weir/internal/config/algorithms" // for the settings of a limiter
 	"github.com/weir/weir/internal/config/spelling"
+	_ "github.com/weir/weir/internal/tunable" // for the names of the algorithms
 	"github.com/weir/weir/vegas"
 )
 

@@ -1,4 +1,4 @@
-package firstevent_test
+package ticket_test
 
 import (
 	"sync"
@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/firstevent"
+	"github.com/weir/weir/internal/ticket"
 )
 
 // A diary is not safe for concurrent use, so the race detector checks the pool too.
@@ -24,11 +24,11 @@ func (d diary) FirstEvent() diary {
 func (d diary) End(weir.Outcome) { *d.entries = append(*d.entries, d.end) }
 
 func TestACallHearsOfOneEventAndThenOneEnd(t *testing.T) {
-	var pool firstevent.Pool[diary]
+	var pool ticket.FirstEventPool[diary, weir.Outcome]
 	var spent weir.Permit
 	for range 2000 {
 		var entries []string
-		permit := pool.Issue(diary{&entries, "end"})
+		permit := weir.NewPermit(pool.Issue(diary{&entries, "end"}))
 		spent.Event()
 		spent.Done(weir.Success)
 		require.Empty(t, entries)

@@ -1,5 +1,4 @@
-// Package ending says what ended a call, for package weir and its middleware alike.
-package ending
+package ticket
 
 import (
 	"context"

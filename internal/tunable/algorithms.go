@@ -1,6 +1,4 @@
-// Package algorithms teaches package spelling the names of the limiter's algorithms.
-// Import it, for that effect, to read or write an adaptive.Config.
-package algorithms
+package tunable
 
 import (
 	"github.com/weir/weir/adaptive"
