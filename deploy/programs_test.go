@@ -4,20 +4,20 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"log/slog"
+	"log"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/proxy"
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/internal/testkit/command"
 )
 
 const patience = time.Minute
@@ -48,21 +48,26 @@ func write(t *testing.T, text string) string {
 // A node is a running proxy.
 type node struct{ listen, admin string }
 
+// buildWeir compiles the command once, into a folder that TestMain removes.
+var buildWeir func() (command.Weir, error)
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "weir")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	buildWeir = sync.OnceValues(func() (command.Weir, error) { return command.Build(dir) })
+	m.Run()
+}
+
 func startNode(t *testing.T, upstream, settings string) node {
-	c, err := proxy.Load(write(t, "version: 1\n"+settings))
+	weir, err := buildWeir()
 	require.NoError(t, err)
-	c.Listen, c.Admin, c.Upstream = "127.0.0.1:0", "127.0.0.1:0", upstream
-	p, err := proxy.New(c, slog.New(slog.DiscardHandler))
+	p, err := weir.StartProxy(t.Context(), upstream, settings)
 	require.NoError(t, err)
-	public, private, err := p.Listen()
-	require.NoError(t, err)
-	stopped := make(chan error)
-	go func() { stopped <- p.Serve(t.Context(), public, private) }()
-	t.Cleanup(func() {
-		client.CloseIdleConnections()
-		assert.NoError(t, <-stopped)
-	})
-	return node{public.Addr().String(), private.Addr().String()}
+	t.Cleanup(p.Stop)
+	return node{p.Listen, p.Admin}
 }
 
 var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 100}}

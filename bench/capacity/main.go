@@ -8,7 +8,7 @@
 package main
 
 import (
-	"context"
+	"encoding/json"
 	"fmt"
 	"log"
 	"math"
@@ -16,14 +16,15 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/capacity"
 	"github.com/weir/weir/internal/display"
 	"github.com/weir/weir/internal/latency"
+	"github.com/weir/weir/internal/testkit/command"
 	"github.com/weir/weir/middleware/httplimit"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/sim/scenario"
@@ -34,6 +35,8 @@ const (
 	calm        = 4 * time.Second
 	simulations = 5
 )
+
+var weir command.Weir
 
 var servers = []server{
 	{name: "pool", workers: 8, mean: 20 * time.Millisecond},
@@ -57,6 +60,9 @@ func main() {
 	if len(os.Args) != 3 || trials[os.Args[1]] == nil {
 		log.Fatal("usage: capacity measure|default|none DIR")
 	}
+	dir := must(os.MkdirTemp("", "weir"))
+	defer os.RemoveAll(dir)
+	weir = must(command.Build(dir))
 	figures := make([][]figure, len(servers))
 	var all sync.WaitGroup
 	for i, s := range servers {
@@ -82,12 +88,16 @@ func must[T any](value T, err error) T {
 func measure(s server, file string) []figure {
 	backend := s.start()
 	web := httptest.NewServer(backend)
-	r := must(capacity.Measure(context.Background(), capacity.Config{URL: web.URL, MaxRate: 5000, Step: 2 * time.Second, Timeout: timeout}))
-	web.Close()
-	if err := os.WriteFile(file, r.Scenario(), 0o600); err != nil {
+	defer web.Close()
+	output := must(exec.Command(string(weir), "capacity", web.URL, "--timeout", timeout.String(), "--scenario", file, "--json").Output())
+	var r struct {
+		Limit  float64 `json:"limit_per_second"`
+		Ending string
+	}
+	if err := json.Unmarshal(output, &r); err != nil {
 		log.Fatal(err)
 	}
-	return []figure{{"limit level (" + string(r.Ending) + "), calls/s", backend.capacity(), r.Limit}}
+	return []figure{{"limit level (" + r.Ending + "), calls/s", backend.capacity(), r.Limit}}
 }
 
 // overload shortens the scenario to its calm phase and its overload.

@@ -15,6 +15,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -24,8 +25,8 @@ import (
 	"github.com/failsafe-go/failsafe-go/failsafehttp"
 
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/proxy"
 	"github.com/weir/weir/internal/rig"
+	"github.com/weir/weir/internal/testkit/command"
 	"github.com/weir/weir/middleware/httplimit"
 )
 
@@ -47,6 +48,11 @@ type contestant struct {
 	start func(*mock) (string, http.RoundTripper)
 }
 
+var (
+	weir    command.Weir
+	proxies = make(chan *command.Proxy, 2) // one for each kind of mock
+)
+
 var contestants = []contestant{
 	{"no limiter", func(m *mock) (string, http.RoundTripper) { return serve(m), wire() }},
 	{"failsafe-go proxy", func(m *mock) (string, http.RoundTripper) {
@@ -55,7 +61,9 @@ var contestants = []contestant{
 		return serve(failsafehttp.NewHandler(forward, adaptivelimiter.NewWithDefaults[*http.Response]())), wire()
 	}},
 	{"weir proxy", func(m *mock) (string, http.RoundTripper) {
-		return serve(must(proxy.New(proxy.Config{Upstream: serve(m)}, slog.New(slog.DiscardHandler)))), wire()
+		p := must(weir.StartProxy(context.Background(), serve(m), ""))
+		proxies <- p
+		return "http://" + p.Listen, wire()
 	}},
 	{"weir Transport", func(m *mock) (string, http.RoundTripper) {
 		return serve(m), httplimit.Transport(must(adaptive.New(adaptive.Config{})), wire())
@@ -71,12 +79,19 @@ func wire() http.RoundTripper     { return &http.Transport{MaxIdleConnsPerHost: 
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
+	dir := must(os.MkdirTemp("", "weir"))
+	defer os.RemoveAll(dir)
+	weir = must(command.Build(dir))
 	rows := make([]string, 2*len(contestants))
 	var trials sync.WaitGroup
 	for i := range rows {
 		trials.Go(func() { rows[i] = try(contestants[i%len(contestants)], i >= len(contestants)) })
 	}
 	trials.Wait()
+	close(proxies)
+	for p := range proxies {
+		p.Stop()
+	}
 	fmt.Printf("%d slots at %gx their capacity. Times are medians, in multiples of the idle mock's.\n", slots, *load)
 	fmt.Println("slots   guard              busy  finished  first token    gap  refused  timed out")
 	fmt.Println(strings.Join(rows, "\n"))

@@ -3,11 +3,9 @@ package ops
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"log"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -23,10 +21,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/admin"
-	"github.com/weir/weir/internal/config"
-	"github.com/weir/weir/internal/proxy"
+	"github.com/weir/weir/internal/testkit/command"
 )
 
 const (
@@ -49,7 +44,7 @@ type pool struct{ sync.Pool }
 func (p *pool) Get() []byte  { return p.Pool.Get().(*[32 << 10]byte)[:] }
 func (p *pool) Put(b []byte) { p.Pool.Put((*[32 << 10]byte)(b)) }
 
-// serve prints its address, and runs one kind of proxy there.
+// serve prints its address, and runs the standard library's proxy there.
 func serve(kind, upstream string) error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -57,34 +52,39 @@ func serve(kind, upstream string) error {
 	}
 	fmt.Println(listener.Addr())
 	bare := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: upstream})
-	var limiter adaptive.Config
-	var mode admin.Mode
-	switch kind {
-	case "bare":
-		return http.Serve(listener, bare)
-	case "tuned":
+	if kind == "tuned" {
 		bare.Transport = &http.Transport{MaxIdleConnsPerHost: callers, DisableCompression: true}
 		bare.BufferPool = &pool{sync.Pool{New: func() any { return new([32 << 10]byte) }}}
-		return http.Serve(listener, bare)
-	case "fixed":
-		limiter.Algorithm = adaptive.Fixed(2 * callers)
-	case "off":
-		mode = admin.Off
-	case "eight":
-		limiter.Algorithm = adaptive.Fixed(8)
-	case "refusing":
-		limiter.MaxLimit = 1
 	}
-	c := proxy.Config{Upstream: upstream, Mode: mode, Gates: map[string]proxy.Gate{"default": {Gate: config.Gate{Adaptive: &limiter}}}}
-	p, err := proxy.New(c, slog.New(slog.DiscardHandler))
-	if err != nil {
-		return err
+	return http.Serve(listener, bare)
+}
+
+// settings are those of each kind of weir proxy.
+var settings = map[string]string{
+	"default":  "",
+	"off":      "mode: off",
+	"fixed":    fmt.Sprintf("gates: {default: {adaptive: {algorithm: {fixed: %d}}}}", 2*callers),
+	"eight":    "gates: {default: {adaptive: {algorithm: {fixed: 8}}}}",
+	"refusing": "gates: {default: {adaptive: {max_limit: 1}}}",
+}
+
+// startProxy runs one kind of proxy on one core, and returns its address.
+func startProxy(b *testing.B, weir command.Weir, kind, upstream string) (address string) {
+	if file, ok := settings[kind]; ok {
+		p, err := weir.StartProxy(b.Context(), upstream, file, "GOMAXPROCS=1")
+		require.NoError(b, err)
+		b.Cleanup(p.Stop)
+		return p.Listen
 	}
-	private, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	return p.Serve(context.Background(), listener, private)
+	cmd := exec.CommandContext(b.Context(), os.Args[0])
+	cmd.Env = append(os.Environ(), "GOMAXPROCS=1", roleVariable+"="+kind+" "+upstream)
+	output, err := cmd.StdoutPipe()
+	require.NoError(b, err)
+	require.NoError(b, cmd.Start())
+	b.Cleanup(func() { _ = cmd.Wait() })
+	_, err = fmt.Fscanln(output, &address)
+	require.NoError(b, err)
+	return address
 }
 
 // skipMessage reads one HTTP message far faster than net/http would, so that the
@@ -165,9 +165,11 @@ type traffic struct {
 }
 
 func compete(b *testing.B, load traffic, kinds ...string) {
+	weir, err := command.Build(b.TempDir())
+	require.NoError(b, err)
 	var contenders []*contender
 	for _, kind := range kinds {
-		contenders = append(contenders, startContender(b, kind, load))
+		contenders = append(contenders, startContender(b, weir, kind, load))
 	}
 	for b.Loop() {
 		for _, c := range contenders {
@@ -193,17 +195,9 @@ type contender struct {
 	elapsed         time.Duration
 }
 
-func startContender(b *testing.B, kind string, load traffic) *contender {
+func startContender(b *testing.B, weir command.Weir, kind string, load traffic) *contender {
 	held := make(chan struct{})
-	cmd := exec.CommandContext(b.Context(), os.Args[0])
-	cmd.Env = append(os.Environ(), "GOMAXPROCS=1", roleVariable+"="+kind+" "+startUpstream(b, load.down, held))
-	output, err := cmd.StdoutPipe()
-	require.NoError(b, err)
-	require.NoError(b, cmd.Start())
-	b.Cleanup(func() { _ = cmd.Wait() })
-	var address string
-	_, err = fmt.Fscanln(output, &address)
-	require.NoError(b, err)
+	address := startProxy(b, weir, kind, startUpstream(b, load.down, held))
 	dial := func() net.Conn {
 		conn, err := net.Dial("tcp", address)
 		require.NoError(b, err)

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/capacity"
+	"github.com/weir/weir/cmd/weir/internal/capacity"
 	"github.com/weir/weir/internal/config/spelling"
 	"github.com/weir/weir/internal/display"
 )

@@ -6,7 +6,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/weir/weir/internal/demo"
+	"github.com/weir/weir/cmd/weir/internal/demo"
 	"github.com/weir/weir/internal/display"
 	"github.com/weir/weir/internal/rig"
 )

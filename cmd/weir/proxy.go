@@ -10,7 +10,7 @@ import (
 	"syscall"
 
 	"github.com/weir/weir/admin"
-	"github.com/weir/weir/internal/proxy"
+	"github.com/weir/weir/cmd/weir/internal/proxy"
 )
 
 type proxyCommand struct {

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/capacity"
+	"github.com/weir/weir/cmd/weir/internal/capacity"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/sim/scenario"
 )

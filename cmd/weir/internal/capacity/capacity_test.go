@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/capacity"
+	"github.com/weir/weir/cmd/weir/internal/capacity"
 	"github.com/weir/weir/sim/scenario"
 )
 

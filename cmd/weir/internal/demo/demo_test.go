@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/demo"
+	"github.com/weir/weir/cmd/weir/internal/demo"
 	"github.com/weir/weir/internal/rig"
 )
 
