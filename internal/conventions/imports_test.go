@@ -2,6 +2,7 @@ package conventions
 
 import (
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -36,6 +37,51 @@ func TestTheCoreLinksOnlyTheStandardLibraryAndEWMA(t *testing.T) {
 		assert.Contains(t, modules, module, pkg)
 		assert.Subset(t, []string{module, ewma}, modules, pkg)
 	}
+}
+
+type layer struct{ name, packages string }
+
+// layers lists the module's packages from the top down, as docs/architecture.md does.
+// A package is in the first layer that it matches.
+var layers = []layer{
+	{"programs", `cmd/.*|examples/.*|deploy|internal/(conventions|rig|testkit.*)`},
+	{"simulation", `sim(/.*)?|internal/display`},
+	{"operating", `admin|middleware/(promlimit|otellimit)|internal/(config|measure|tunable)`},
+	{"middleware", `middleware/.*`},
+	{"gates", `adaptive|aimd|gradient|vegas|ratelimit(/.*)?|guard/.*`},
+	{"parts", `internal/.*`},
+}
+
+// layerOf counts from the top.
+func layerOf(t *testing.T, pkg string) int {
+	i := slices.IndexFunc(layers, func(l layer) bool {
+		return regexp.MustCompile("^(" + l.packages + ")$").MatchString(pkg)
+	})
+	require.NotEqual(t, -1, i, "%s needs a place in layers and in docs/architecture.md", pkg)
+	return i
+}
+
+func TestImportsRunDownwards(t *testing.T) {
+	imports := 0
+	for _, pair := range list(t, "-f", "{{range .Imports}}{{$.ImportPath}}>{{.}} {{end}}", "./...") {
+		from, to, _ := strings.Cut(pair, ">")
+		to, ours := strings.CutPrefix(to, module+"/")
+		if !ours {
+			continue
+		}
+		imports++
+		if from == module {
+			assert.Contains(t, []string{"internal/check", "internal/ticket"}, to, "package weir is at the bottom")
+			continue
+		}
+		from = strings.TrimPrefix(from, module+"/")
+		above, below := layerOf(t, from), layerOf(t, to)
+		assert.LessOrEqual(t, above, below, "%s (%s) imports %s (%s)", from, layers[above].name, to, layers[below].name)
+		if strings.HasPrefix(to, "internal/testkit") {
+			assert.Contains(t, from, "internal/testkit", "only tests may import %s", to)
+		}
+	}
+	assert.Positive(t, imports)
 }
 
 func TestMiddlewareKnowsNoParticularGate(t *testing.T) {
