@@ -29,7 +29,7 @@ func rejection(t *testing.T, l *adaptive.Limiter, r weir.Request) *weir.Rejectio
 
 func TestACutIsExplainedByItsEvidence(t *testing.T) {
 	overSeeds(t, func(t trial) {
-		stats := t.play(adaptive.Config{}, shop(reports(15*time.Second, 15), reports(15*time.Second, 180))).stats()
+		stats := t.statsAtEnd(shop(reports(15*time.Second, 15), reports(15*time.Second, 180)))
 		report := routeOf(t, stats, "report")
 		assert.Regexp(t, fmt.Sprintf(`^report\b.* %d calls at once since \d\d:\d\d:\d\d`, report.Limit), report.Explanation)
 		assert.Regexp(t, `With \d+ in flight, .*(order|report) took [\d.]+m?s instead of [\d.]+ms`, report.Explanation)

@@ -13,14 +13,15 @@ import (
 )
 
 func TestAutoLetsQueuesComeAndGoAtASmallBackend(t *testing.T) {
-	overSeeds(t, func(t trial) {
-		for workers := 1; workers <= 2; workers++ {
-			for _, class := range []sim.Class{{}, {Sigma: 0.4}, {Exponential: true}} {
-				class.Share, class.Mean = 1, 10*ms
-				r := t.play(adaptive.Config{}, story(phase(5*time.Minute, 80*float64(workers), sim.Backend{Workers: workers, Service: []sim.Class{class}})))
-				assert.Less(t, refusedOf(r.Summary), 0.01, "%d workers, %+v", workers, class)
-			}
-		}
+	var backends []sim.Backend
+	for workers := 1; workers <= 2; workers++ {
+		random := pool(workers, 10*ms, 0)
+		random.Service[0].Exponential = true
+		backends = append(backends, random, pool(workers, 10*ms, 0), pool(workers, 10*ms, 0.4))
+	}
+	overCases(t, backends, func(t trial, b sim.Backend) {
+		r := t.play(adaptive.Config{}, story(phase(5*time.Minute, 80*float64(b.Workers), b)))
+		assert.Less(t, refusedOf(r.Summary), 0.01, "%d workers, %+v", b.Workers, b.Service)
 	})
 }
 

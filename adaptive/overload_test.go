@@ -56,13 +56,11 @@ func TestAutoHoldsLoadJustAboveCapacity(t *testing.T) {
 
 // The quick calls of such a mix still succeed when the slow ones have filled the cores.
 func TestAutoSeesAQueueOfSlowCallsOnSharedCores(t *testing.T) {
-	overSeeds(t, func(t trial) {
+	overCases(t, []time.Duration{2 * time.Second, 20 * time.Second}, func(t trial, timeout time.Duration) {
 		b := sim.Backend{Workers: 24, Service: []sim.Class{{Share: 9, Mean: 2 * ms, Sigma: 0.3}, {Share: 1, Mean: 200 * ms, Sigma: 0.5}}}
-		for _, timeout := range []time.Duration{2 * time.Second, 20 * time.Second} {
-			s := story(phase(20*time.Second, 650, b), phase(time.Minute, 2700, b))
-			s.Tiers, s.Timeout = []sim.Tier{{Sharing: true}}, timeout
-			assert.Less(t, t.play(adaptive.Config{}, s).Loss, 0.1, "timeout %v", timeout)
-		}
+		s := story(phase(20*time.Second, 650, b), phase(time.Minute, 2700, b))
+		s.Tiers, s.Timeout = []sim.Tier{{Sharing: true}}, timeout
+		assert.Less(t, t.play(adaptive.Config{}, s).Loss, 0.1, "timeout %v", timeout)
 	})
 }
 
@@ -92,13 +90,11 @@ func TestAutoCutsOnTimeoutsThatComeSoonAfterTheBaseline(t *testing.T) {
 }
 
 func TestAutoHoldsAFleetToOneBackend(t *testing.T) {
-	overSeeds(t, func(t trial) {
-		for members, workers := range map[int]int{10: 60, 100: 60} {
-			b := pool(workers, 100*ms, 0.4)
-			s := story(phase(time.Minute, 300, b), phase(5*time.Minute, 1200, b))
-			s.Tiers = []sim.Tier{{Fleet: members}}
-			assert.Less(t, t.play(adaptive.Config{}, s).Loss, 0.05, "%d members", members)
-		}
+	overCases(t, []int{10, 100}, func(t trial, members int) {
+		b := pool(60, 100*ms, 0.4)
+		s := story(phase(time.Minute, 300, b), phase(5*time.Minute, 1200, b))
+		s.Tiers = []sim.Tier{{Fleet: members}}
+		assert.Less(t, t.play(adaptive.Config{}, s).Loss, 0.05, "%d members", members)
 	})
 }
 

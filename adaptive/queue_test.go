@@ -185,14 +185,12 @@ func TestAQueueAddsLittleDelayUnderLastingOverload(t *testing.T) {
 }
 
 func TestBackpressureRunsABatchJobAtCapacity(t *testing.T) {
-	overSeeds(t, func(t trial) {
-		for _, tier := range []sim.Tier{{}, {Sharing: true, Contention: 0.1}} {
-			s := story(sim.Phase{Length: 20 * time.Second, Callers: 10_000, Backends: []sim.Backend{usual}})
-			s.Tiers, s.Timeout = []sim.Tier{tier}, time.Minute
-			r := t.play(adaptive.Config{Queue: adaptive.Queue{Backpressure: true}}, s)
-			assert.Equal(t, r.Offered, r.Served)
-			assert.Greater(t, r.mean(0, 20, served), 0.95*2000)
-		}
+	overCases(t, []sim.Tier{{}, {Sharing: true, Contention: 0.1}}, func(t trial, tier sim.Tier) {
+		s := story(sim.Phase{Length: 20 * time.Second, Callers: 10_000, Backends: []sim.Backend{usual}})
+		s.Tiers, s.Timeout = []sim.Tier{tier}, time.Minute
+		r := t.play(adaptive.Config{Queue: adaptive.Queue{Backpressure: true}}, s)
+		assert.Equal(t, r.Offered, r.Served)
+		assert.Greater(t, r.mean(0, 20, served), 0.95*2000)
 	})
 }
 

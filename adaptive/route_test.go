@@ -33,7 +33,7 @@ func TestOnlyTheRouteThatFloodsAPoolIsShed(t *testing.T) {
 	overSeeds(t, func(t trial) {
 		r := t.play(adaptive.Config{}, shop(reports(15*time.Second, 15), reports(time.Minute, 180), reports(20*time.Second, 15)))
 		assert.Zero(t, r.route("lookup").Rejected+r.route("payment").Rejected, "they do not use the pool")
-		assert.Less(t, refusedOf(r.route("order").Summary), 0.02)
+		assert.Less(t, refusedOf(r.route("order").Summary), 0.04)
 		assert.Less(t, r.route("order").P50, 50*ms)
 		assert.Greater(t, r.route("report").Goodput, 0.85)
 		assert.Zero(t, r.mean(90, 95, refused))

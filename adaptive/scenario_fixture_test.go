@@ -39,6 +39,14 @@ func overSeeds(t *testing.T, check func(trial)) {
 	}
 }
 
+// overCases is for variants of one behaviour that are slow to play. They take the
+// seeds in turn, until every case and every seed has been played.
+func overCases[Case any](t *testing.T, cases []Case, check func(trial, Case)) {
+	for i := range max(*seedCount, uint64(len(cases))) {
+		onSeed(t, "", *firstSeed+i, func(t trial) { check(t, cases[i%uint64(len(cases))]) })
+	}
+}
+
 func onSeed(t *testing.T, prefix string, seed uint64, check func(trial)) {
 	t.Run(fmt.Sprint(prefix, "seed ", seed), func(t *testing.T) { check(trial{t, seed}) })
 }
@@ -122,6 +130,22 @@ func (t trial) playAltered(c adaptive.Config, s sim.Scenario, alter func(*weir.R
 	})
 }
 
+// statsAtEnd plays s with the defaults, and returns Stats as its last second begins.
+// Those of a run are taken later, when no call is left in flight.
+func (t trial) statsAtEnd(s sim.Scenario) (stats weir.Stats) {
+	t.Helper()
+	t.playGate(s, func(clock weir.Clock) (weir.Gate, error) {
+		at := clock.Now() + s.Length() - time.Second
+		l, err := adaptive.New(adaptive.Config{Clock: clock})
+		return altered{l, func(*weir.Request) {
+			if stats.Routes == nil && clock.Now() >= at {
+				stats = l.Stats()
+			}
+		}}, err
+	})
+	return stats
+}
+
 type altered struct {
 	*adaptive.Limiter
 	alter func(*weir.Request)
@@ -137,7 +161,7 @@ func (t trial) playGate(s sim.Scenario, gate sim.NewGate) (r run) {
 	testkit.LongSimulation(t)
 	require.NotPanics(t, func() { // a panic would end every other test too
 		var err error
-		r.Result, err = sim.Run(s, gate, sim.Options{Seed: t.seed, Points: max(int(s.Length()/time.Second), 2)})
+		r.Result, err = sim.Run(s, gate, sim.Options{Seed: t.seed, Points: min(max(int(s.Length()/time.Second), 2), 100_000)})
 		require.NoError(t, err)
 	})
 	return r

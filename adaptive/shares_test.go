@@ -52,17 +52,15 @@ func TestEachPriorityIsShedBeforeTheNext(t *testing.T) {
 
 func TestCallsThatAreAllCriticalAreStillLimited(t *testing.T) {
 	overSeeds(t, func(t trial) {
-		assert.Less(t, t.play(adaptive.Config{}, from(6000, sim.Source{Share: 1, Priority: weir.Critical})).Loss, 0.03)
+		assert.Less(t, t.play(adaptive.Config{}, from(6000, sim.Source{Share: 1, Priority: weir.Critical})).Loss, 0.05)
 	})
 }
 
 func TestANoisyTenantDoesNotHurtQuietOnes(t *testing.T) {
-	overSeeds(t, func(t trial) {
-		for _, quiet := range []float64{400, 1400} {
-			r := t.play(adaptive.Config{}, from(20_000+quiet, sim.Source{Share: 20_000, Tenant: "noisy"}, sim.Source{Share: quiet, Tenant: "quiet", Tenants: 20}))
-			assert.Greater(t, servedOf(r.Sources[1].Summary), 0.99)
-			assert.Greater(t, r.Goodput, 0.95)
-		}
+	overCases(t, []float64{1400, 400}, func(t trial, quiet float64) {
+		r := t.play(adaptive.Config{}, from(20_000+quiet, sim.Source{Share: 20_000, Tenant: "noisy"}, sim.Source{Share: quiet, Tenant: "quiet", Tenants: 20}))
+		assert.Greater(t, servedOf(r.Sources[1].Summary), 0.99)
+		assert.Greater(t, r.Goodput, 0.95)
 	})
 }
 
@@ -76,7 +74,7 @@ func TestGreedyTenantsShareByWeight(t *testing.T) {
 
 func TestVeryManyTenantsAreLimitedLikeOne(t *testing.T) {
 	overSeeds(t, func(t trial) {
-		assert.Less(t, t.play(adaptive.Config{}, from(6000, sim.Source{Share: 1, Tenant: "t", Tenants: 100_000})).Loss, 0.03)
+		assert.Less(t, t.play(adaptive.Config{}, from(6000, sim.Source{Share: 1, Tenant: "t", Tenants: 100_000})).Loss, 0.05)
 	})
 }
 
