@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/sim/scenario"
 )
@@ -144,6 +145,20 @@ func TestHarmlessBuiltinsNeedNoLimiter(t *testing.T) {
 			f, err := scenario.Builtin(name)
 			require.NoError(t, err)
 			assert.Less(t, run(t, f, scenario.NoLimiter).RouteLoss, 0.005, name)
+		}
+	}
+}
+
+func TestBuiltinsMeetTheirExpectations(t *testing.T) {
+	testkit.LongSimulation(t)
+	for _, name := range scenario.Names() {
+		f, err := scenario.Builtin(name)
+		require.NoError(t, err)
+		if len(f.Expect) == 0 {
+			continue
+		}
+		for _, c := range f.Check(run(t, f, scenario.AsWritten)) {
+			assert.True(t, c.Met, "%s: %s, got %s", name, c.What, c.Got)
 		}
 	}
 }

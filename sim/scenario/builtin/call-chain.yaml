@@ -19,3 +19,4 @@ phases:
   - {name: calm, for: 15s}
   - {name: stock loses workers, for: 45s, resources: {stock db: {workers: 12}}}
   - {name: calm, for: 10s, resources: {stock db: {workers: 50}}}
+expect: [{wasted: 5%}, {route: basket, loss: 2%}]

@@ -16,3 +16,4 @@ phases:
   - {name: calm, for: 15s}
   - {name: overload, for: 45s, rates: {page: 700/s}}
   - {name: calm, for: 10s, rates: {page: 150/s}}
+expect: [{route: page, loss: 6%, wasted: 5%}, {route: help, served: 99%}]

@@ -10,3 +10,4 @@ phases:
   - {name: hangs, for: 30s, error_kind: hang}
   - {name: impatient callers, for: 30s, error_kind: impatient}
   - {name: calm, for: 10s, error_share: 0}
+expect: {loss: 3%}

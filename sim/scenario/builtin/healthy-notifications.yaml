@@ -9,3 +9,4 @@ routes:
 phases:
   - {name: calm, for: 30s}
   - {name: streams open, for: 90s, rates: {events: 50/s}}
+expect: {loss: 3%}

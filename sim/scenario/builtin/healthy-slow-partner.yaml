@@ -11,3 +11,4 @@ phases:
   - {name: calm, for: 20s}
   - {name: slow partner, for: 50s, resources: {partner: {slower: 15}}}
   - {name: calm, for: 15s, resources: {partner: {slower: 1}}}
+expect: {loss: 3%}

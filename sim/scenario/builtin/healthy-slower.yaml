@@ -8,3 +8,4 @@ phases:
   - {name: quick, for: 30s}
   - {name: slow, for: 60s, service: 1s}
   - {name: quick, for: 15s, service: 40ms}
+expect: {loss: 3%}

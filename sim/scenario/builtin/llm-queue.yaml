@@ -14,3 +14,4 @@ phases:
   - {name: calm, for: 2m}
   - {name: overload, for: 10m, rates: {chat: 10/s}}
   - {name: calm, for: 1m, rates: {chat: 2/s}}
+expect: [{route: chat, loss: 12%, first_event: 700ms}, {route: models, served: 99%}]

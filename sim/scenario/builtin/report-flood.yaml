@@ -15,3 +15,4 @@ phases:
   - {name: calm, for: 20s}
   - {name: reports flood, for: 50s, rates: {report: 180/s}}
   - {name: calm, for: 15s, rates: {report: 15/s}}
+expect: [{loss: 12%}, {route: lookup, served: 99%}, {route: payment, served: 99%}]

@@ -13,3 +13,4 @@ phases:
   - {name: calm, for: 20s}
   - {name: slow database, for: 60s, resources: {db: {slower: 4}}}
   - {name: calm, for: 15s, resources: {db: {slower: 1}}}
+expect: [{loss: 35%}, {route: asset, served: 99%}]

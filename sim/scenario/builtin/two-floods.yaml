@@ -14,3 +14,4 @@ phases:
   - {name: statements flood, for: 25s, rates: {statement: 240/s}}
   - {name: both flood, for: 25s, rates: {render: 400/s}}
   - {name: renders flood, for: 25s, rates: {statement: 20/s}}
+expect: {loss: 30%}
