@@ -80,7 +80,7 @@ func TestAFewCallsThatComputeKeepTheCoreBusy(t *testing.T) {
 		const capacity = 1000
 		b := sim.Backend{Workers: 1, Network: 20 * ms, Service: []sim.Class{{Share: 9, Mean: 50 * time.Microsecond}, {Share: 1, Mean: 9550 * time.Microsecond}}}
 		s := story(phase(5*time.Second, 0.3*capacity, b), phase(30*time.Second, 2*capacity, b), phase(60*time.Second, 0.7*capacity, b))
-		r := t.playAltered(adaptive.Config{}, s, func(r *weir.Request) { r.CPU = weir.CPUBusy })
+		r := t.playAltered(s, func(r *weir.Request) { r.CPU = weir.CPUBusy })
 		assert.Greater(t, r.mean(5, 35, served), 0.85*capacity)
 		assert.Less(t, r.mean(40, 95, refused), 0.02)
 	})

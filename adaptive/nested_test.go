@@ -74,7 +74,7 @@ func TestRequestsOfSeveralCallsAreShedWholeAtTheEntrance(t *testing.T) {
 func TestNestedCallsAreStillLimitedIfNothingAboveShedsThem(t *testing.T) {
 	overSeeds(t, func(t trial) {
 		s := story(phase(2*time.Second, 1000, usual), phase(15*time.Second, 4000, usual))
-		r := t.playAltered(adaptive.Config{}, s, func(r *weir.Request) { r.Nested = true })
+		r := t.playAltered(s, func(r *weir.Request) { r.Nested = true })
 		assert.Greater(t, r.mean(5, 17, served), 0.9*2000)
 		assert.Less(t, r.mean(5, 17, p99), 0.08)
 		assert.Greater(t, r.P50, t.play(adaptive.Config{}, s).P50, "a longer queue gives the limiter above its chance")

@@ -85,7 +85,7 @@ func TestPriorityComesBeforeARoutesShare(t *testing.T) {
 	overSeeds(t, func(t trial) {
 		s := flooded()
 		s.Phases[1] = traffic(time.Minute, rates{"cheap": 500, "dear": 70}) // dear needs 14 workers, and its share is 10
-		r := t.playAltered(adaptive.Config{}, s, func(r *weir.Request) {
+		r := t.playAltered(s, func(r *weir.Request) {
 			if r.Route == "dear" {
 				r.Priority = weir.Critical
 			}

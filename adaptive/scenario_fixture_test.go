@@ -120,12 +120,11 @@ func (t trial) play(c adaptive.Config, s sim.Scenario) run {
 	})
 }
 
-// playAltered is like play, but alters each request on its way to the limiter.
-func (t trial) playAltered(c adaptive.Config, s sim.Scenario, alter func(*weir.Request)) run {
+// playAltered plays s with the defaults, and alters each request on its way to the limiter.
+func (t trial) playAltered(s sim.Scenario, alter func(*weir.Request)) run {
 	t.Helper()
 	return t.playGate(s, func(clock weir.Clock) (weir.Gate, error) {
-		c.Clock = clock
-		l, err := adaptive.New(c)
+		l, err := adaptive.New(adaptive.Config{Clock: clock})
 		return altered{l, alter}, err
 	})
 }

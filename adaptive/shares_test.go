@@ -106,7 +106,7 @@ func TestTenantsShareWorkAndNotCalls(t *testing.T) {
 	overSeeds(t, func(t trial) {
 		s := story(traffic(10*time.Second, rates{"quick": 250, "long": 20}), traffic(time.Minute, rates{"quick": 250, "long": 100}))
 		s.Resources, s.Routes = []sim.Resource{{Name: "db", Workers: 20}}, []sim.Route{on("db", "quick", 10*ms), on("db", "long", 300*ms)}
-		r := t.playAltered(adaptive.Config{}, s, func(r *weir.Request) { r.Tenant, r.Route = r.Route, "" })
+		r := t.playAltered(s, func(r *weir.Request) { r.Tenant, r.Route = r.Route, "" })
 		assert.Greater(t, servedOf(r.route("quick").Summary), 0.99)
 		assert.Greater(t, r.route("long").Goodput, 0.8)
 	})

@@ -49,7 +49,7 @@ func play(t *testing.T, scenarios []sim.Scenario, contenders []contender, seeds 
 			for _, c := range contenders {
 				for j := range seeds {
 					r, err := c.play(t, s, sim.Options{Seed: *seed + j})
-					assert.NoError(t, err, s.Name)
+					assert.NoError(t, err, s.Name) //nolint:testifylint // require must not be called from a goroutine
 					rows[i].loss[c.name] += share * r.RouteLoss
 					rows[i].refused[c.name] += share * float64(r.Rejected) / float64(max(r.Offered, 1))
 					rows[i].wasted[c.name] += share * float64(r.Wasted) / float64(max(r.Work, 1))
