@@ -27,6 +27,7 @@ func TestSwampedCoresBoundAPileUp(t *testing.T) {
 		assert.Equal(t, 16, admitted(l, 50, weir.Request{CPU: weir.CPUSwamped, Priority: weir.Critical}), "the headroom")
 		assert.Zero(t, admitted(l, 50, swamped))
 		assert.Equal(t, adaptive.CauseSwamped, l.Stats().Cause)
+		assert.Contains(t, rejection(t, l, swamped).Explanation(), "cores")
 
 		assert.Equal(t, 40, admitted(newLimiter(t, adaptive.Config{Algorithm: adaptive.Fixed(40)}), 50, swamped))
 		l = newLimiter(t, adaptive.Config{MinLimit: 30})

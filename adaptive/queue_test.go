@@ -2,6 +2,7 @@ package adaptive_test
 
 import (
 	"context"
+	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -257,4 +258,12 @@ func TestEachOfManyWaitsGetsItsOwnAnswer(t *testing.T) {
 	assert.EqualValues(t, admitted.Load(), s.Admitted)
 	assert.EqualValues(t, callers*calls, s.Admitted+s.Rejected)
 	assert.Zero(t, s.InFlight+s.Queued)
+}
+
+func TestMaxWaitIsHowLongACallMayWait(t *testing.T) {
+	for queue, want := range map[adaptive.Queue]time.Duration{
+		{}: 0, {MaxWait: ms}: ms, {MaxWait: ms, Backpressure: true}: ms, {Backpressure: true}: math.MaxInt64,
+	} {
+		assert.Equal(t, want, newLimiter(t, adaptive.Config{Queue: queue}).MaxWait(), "%+v", queue)
+	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 )
 
@@ -141,6 +142,7 @@ func TestARouteThatUsesNoFullResourceNeverWaits(t *testing.T) {
 }
 
 func TestEndlessRouteNamesLeaveMemoryBoundedAndEvictNothing(t *testing.T) {
+	testkit.LongSimulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		const names = 100_000
 		l, before := newLimiter(t, adaptive.Config{}), heap()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 )
 
@@ -113,6 +114,7 @@ func TestTenantsShareWorkAndNotCalls(t *testing.T) {
 }
 
 func TestEndlessTenantsLeaveMemoryBounded(t *testing.T) {
+	testkit.LongSimulation(t)
 	l, before := newLimiter(t, adaptive.Config{}), heap()
 	for i := range 200_000 {
 		permit, _ := l.Acquire(t.Context(), weir.Request{Tenant: strconv.Itoa(i)})

@@ -73,3 +73,21 @@ func TestAnUpdateWithTheSameAlgorithmKeepsACut(t *testing.T) {
 		})
 	}
 }
+
+func TestACutForATargetOutlastsAChangeOfTargetAndGoesWithIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := adaptive.Config{Algorithm: adaptive.Fixed(1000), Target: adaptive.Target{P90: 5 * ms}}
+		l := newLimiter(t, c)
+		bunches(t, l, make(chan struct{}, 4), 8, ms, 500*ms)
+		cut := l.Stats().Limit
+		require.Less(t, cut, 1000)
+
+		c.Target.P90 = 4 * ms
+		require.NoError(t, l.Update(c))
+		assert.Equal(t, cut, l.Stats().Limit)
+		c.Target = adaptive.Target{}
+		require.NoError(t, l.Update(c))
+		assert.Equal(t, 1000, l.Stats().Limit)
+		assert.Empty(t, l.Stats().Routes[0].Explanation)
+	})
+}

@@ -19,6 +19,7 @@ import (
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/internal/display"
 	"github.com/weir/weir/internal/latency"
+	"github.com/weir/weir/internal/testkit"
 )
 
 // An admit asks a limiter for a slot, and returns what frees it, or nil.
@@ -115,6 +116,7 @@ func peerAdmit(t *testing.T) admit {
 }
 
 func TestPriorities(t *testing.T) {
+	testkit.LongSimulation(t)
 	idle := overload(t, 0.2, weirAdmit).criticalLatency.Quantile(0.99)
 	ours, theirs := overload(t, 3, weirAdmit), overload(t, 3, peerAdmit)
 	out := [][]string{{"at 3x, idle p99 " + display.Duration(idle), "critical served", "critical p99", "goodput"}}
