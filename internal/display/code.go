@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"strings"
 	"time"
+
+	"github.com/weir/weir/internal/target"
 )
 
 // Go writes a struct of settings as a Go literal, without its zero fields.
@@ -28,7 +30,15 @@ func literal(v reflect.Value) string {
 			fields = append(fields, field.Name+": "+literal(value))
 		}
 	}
-	return fmt.Sprintf("%v{%s}", v.Type(), strings.Join(fields, ", "))
+	return fmt.Sprintf("%s{%s}", publicName(v.Type()), strings.Join(fields, ", "))
+}
+
+// publicName is a name that users can write. Reflection sees through an alias.
+func publicName(t reflect.Type) string {
+	if t == reflect.TypeFor[target.Target]() {
+		return "adaptive.Target"
+	}
+	return t.String()
 }
 
 func durationLiteral(d time.Duration) string {
