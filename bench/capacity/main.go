@@ -88,8 +88,8 @@ func must[T any](value T, err error) T {
 func measure(s server, file string) []figure {
 	backend := s.start()
 	web := httptest.NewServer(backend)
-	defer web.Close()
 	output := must(exec.Command(string(weir), "capacity", web.URL, "--timeout", timeout.String(), "--scenario", file, "--json").Output())
+	web.Close()
 	var r struct {
 		Limit  float64 `json:"limit_per_second"`
 		Ending string

@@ -24,7 +24,7 @@ func Build(dir string) (Weir, error) {
 		return "", fmt.Errorf("finding weir's source: %w", err)
 	}
 	path := filepath.Join(dir, "weir")
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./cmd/weir")
+	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./cmd/weir")
 	build.Dir = strings.TrimSpace(string(root))
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building weir: %w: %s", err, output)
