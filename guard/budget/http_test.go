@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os/exec"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/guard/budget"
-	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/internal/testkit/gatetest"
 	"github.com/weir/weir/middleware/httplimit"
 )
@@ -173,11 +171,4 @@ func TestReserveOutlastsTheAnswer(t *testing.T) {
 		assert.Equal(t, []int{0, 3}, []int{left(r.Context()), left(later)})
 	})).ServeHTTP(w, r)
 	assert.Equal(t, "7", w.Header().Get(budget.Header))
-}
-
-func TestLinksNoGRPC(t *testing.T) {
-	deps, err := exec.Command(testkit.Program(t, "go"), "list", "-deps", ".").Output()
-	require.NoError(t, err)
-	assert.Contains(t, string(deps), "net/http")
-	assert.NotContains(t, string(deps), "grpc")
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os/exec"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -21,7 +20,6 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/guard/cache"
-	"github.com/weir/weir/internal/testkit"
 )
 
 const loadTime = 10 * time.Millisecond
@@ -349,13 +347,6 @@ func TestDefaultGateKeepsTheOriginsQueueShort(t *testing.T) {
 		})
 		assert.Less(t, <-inFlight, 100)
 	})
-}
-
-func TestDoesNotLinkRedis(t *testing.T) {
-	deps, err := exec.Command(testkit.Program(t, "go"), "list", "-deps", ".").Output()
-	require.NoError(t, err)
-	assert.Contains(t, string(deps), "otter")
-	assert.NotContains(t, string(deps), "redis")
 }
 
 func TestMemoryIsBoundedAndExpiredEntriesGo(t *testing.T) {

@@ -39,6 +39,27 @@ func TestTheCoreLinksOnlyTheStandardLibraryAndEWMA(t *testing.T) {
 	}
 }
 
+func TestLargeLibrariesComeOnlyWithThePackagesThatNeedThem(t *testing.T) {
+	users := map[string][]string{
+		"google.golang.org/grpc":              {"grpclimit", "grpcbudget"},
+		"github.com/redis/go-redis/v9":        {"redisquota", "rediscache"},
+		"github.com/prometheus/client_golang": {"promlimit"},
+		"go.opentelemetry.io/otel":            {"otellimit"},
+	}
+	found := map[string][]string{}
+	for _, pair := range list(t, "-f", "{{range .Deps}}{{$.Name}}>{{.}} {{end}}", ".", "./adaptive", "./admin", "./guard/...", "./middleware/...", "./ratelimit/...", "./sim/...") {
+		name, dependency, _ := strings.Cut(pair, ">")
+		for library := range users {
+			if strings.HasPrefix(dependency, library) && !slices.Contains(found[library], name) {
+				found[library] = append(found[library], name)
+			}
+		}
+	}
+	for library, want := range users {
+		assert.ElementsMatch(t, want, found[library], library)
+	}
+}
+
 type layer struct{ name, packages string }
 
 // layers lists the module's packages from the top down, as docs/architecture.md does.
