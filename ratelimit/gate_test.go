@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/ratelimit"
 )
 
@@ -254,6 +255,7 @@ func TestAdmittingAndRefusingAllocateNothing(t *testing.T) {
 }
 
 func TestKeysAreSmallAndIdleOnesGoAway(t *testing.T) {
+	testkit.LongSimulation(t)
 	const keys = 50_000
 	heap := func() float64 {
 		var m runtime.MemStats

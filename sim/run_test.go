@@ -21,6 +21,7 @@ import (
 )
 
 func TestASeedDecidesTheWholeResult(t *testing.T) {
+	testkit.LongSimulation(t)
 	s := markov(8, 20, 20_000)
 	s.Retries, s.Tiers = 2, []sim.Tier{{Fleet: 3}}
 	s.Phases[0].Sources = []sim.Source{{Share: 1, Tenant: "t", Tenants: 50}, {Share: 1, Priority: weir.High}}

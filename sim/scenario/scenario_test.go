@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/sim/scenario"
 )
@@ -175,6 +176,7 @@ expect: [{goodput: 90%, loss: 0, p99: 50ms}, {source: all, served: 50%, p90: 1s}
 }
 
 func TestEveryBuiltinRunsAndRepeats(t *testing.T) {
+	testkit.LongSimulation(t)
 	require.Contains(t, scenario.Names(), "surge")
 	for _, name := range scenario.Names() {
 		f, err := scenario.Builtin(name)

@@ -17,6 +17,7 @@ import (
 	vegeta "github.com/tsenart/vegeta/v12/lib"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/sim/trace"
 )
@@ -167,6 +168,7 @@ func TestCallsLoggedInOneSecondAreSpreadOverIt(t *testing.T) {
 }
 
 func TestOneEndlessRecordIsRefused(t *testing.T) {
+	testkit.LongSimulation(t)
 	for _, start := range []string{plainCSV, `{"ts_s":1,"took":"1s"}` + "\n"} {
 		_, _, err := read(start+strings.Repeat("1", 17<<20), trace.Config{SkipBad: true})
 		assert.ErrorContains(t, err, "limit of 16 MB")
@@ -184,6 +186,7 @@ func long(at func(i int) int) string {
 }
 
 func TestALongRecordingIsPutInOrderAsItStreams(t *testing.T) {
+	testkit.LongSimulation(t)
 	in := strings.NewReader(long(func(i int) int { return i + i%7*10_000 }))
 	r, err := trace.NewReader(in, trace.Config{})
 	require.NoError(t, err)
@@ -196,6 +199,7 @@ func TestALongRecordingIsPutInOrderAsItStreams(t *testing.T) {
 }
 
 func TestALongRecordingInReverseIsRefused(t *testing.T) {
+	testkit.LongSimulation(t)
 	_, _, err := read(long(func(i int) int { return 1e6 - i }), trace.Config{})
 	assert.ErrorContains(t, err, "sort the recording by time")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/sim/scenario"
 	"github.com/weir/weir/sim/tune"
@@ -47,6 +48,7 @@ func TestARecordingReplacesTheScenariosTraffic(t *testing.T) {
 }
 
 func TestAnEndlessRecordingIsRefused(t *testing.T) {
+	testkit.LongSimulation(t)
 	_, err := tune.Collect(func(yield func(sim.Call) bool) {
 		for more := true; more; {
 			more = yield(sim.Call{})
