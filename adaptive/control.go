@@ -62,7 +62,7 @@ func (l *Limiter) tick() {
 		l.reopen()
 	}
 	every := min(l.usual/ticksPerLatency, cmp.Or(l.decision.Next, longestTick), longestTick)
-	l.due = l.now + max(every, shortestTick, 2*sampleGap*time.Duration(len(l.routes)))
+	l.due = l.now + max(every, shortestTick, 4*sampleGap*time.Duration(len(l.routes)))
 }
 
 // consult completes w, and keeps the controller's answer.

@@ -95,7 +95,7 @@ func (l *Limiter) Stats() weir.Stats {
 		s.RejectedBy[weir.AtLimit][weir.Normal.Rank()] += shed
 		s.Routes[i] = weir.RouteStats{
 			Route: r.Name, State: r.state, Explanation: l.explainState(r), Limit: r.limit(),
-			InFlight: r.flight.Len(), Streams: r.Streams, Baseline: r.decision.Baseline, Latency: r.Calls.typical(),
+			InFlight: r.flight.Len(), Streams: r.Streams, Baseline: r.decision.Baseline, Latency: r.Calls.latest(),
 			Admitted: uint64(r.Admitted), Rejected: shed + r.refused,
 		}
 		oldest := r.flight.Oldest()

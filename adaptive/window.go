@@ -130,10 +130,10 @@ func (s *Series) serve(took time.Duration, log float64) {
 
 func scale(d time.Duration, by float64) time.Duration { return time.Duration(float64(d) * by) }
 
-func clamp(x, low, high float64) float64 { return max(min(x, high), low) }
+func clamp[T float64 | time.Duration](x, low, high T) T { return max(min(x, high), low) }
 
-// typical is the geometric mean of recent latencies, or zero if there are none.
-func (s *Series) typical() time.Duration {
+// latest is the geometric mean of recent latencies, or zero if there are none.
+func (s *Series) latest() time.Duration {
 	if s.Served == 0 {
 		return 0
 	}

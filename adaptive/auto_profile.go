@@ -16,7 +16,7 @@ const (
 	binWidth    = math.Ln2 / 4
 	// A call that has yet to end is taken to need unfinishedBins more.
 	unfinishedBins = 2
-	unharmedShare  = 0.15
+
 	// Less than faded of a call is left out of a bin at either end.
 	faded = 0.01
 	// unknown is the error of a rise that nothing is known of.
@@ -69,8 +69,29 @@ func (p *profile) reset() {
 	p.n, p.served, p.timedOut, p.failed, p.load = 0, 0, 0, 0, 0
 }
 
-// add takes in a call as it stands now. One that met overload sooner than quick says nothing about latency.
-func (p *profile) add(c Call, now, quick time.Duration) {
+// fill makes p the profile of calls as they stand now. One that met overload before it
+// was ripe says nothing about latency.
+func (p *profile) fill(calls []Call, now time.Duration, ripe func() time.Duration) *profile {
+	p.reset()
+	var quick time.Duration
+	load := 1.0
+	for _, c := range calls {
+		if c.Outcome == weir.Overload && quick == 0 {
+			quick = ripe()
+		}
+		if p.add(c, now, quick) {
+			load *= float64(max(c.InFlight, 1))
+		}
+		if load > 1e200 { // one logarithm serves many calls
+			p.load, load = p.load+math.Log(load), 1
+		}
+	}
+	p.load += math.Log(load)
+	return p
+}
+
+// add reports whether c counts.
+func (p *profile) add(c Call, now, quick time.Duration) bool {
 	took, bins := c.Took, &p.unfinished
 	switch {
 	case took == 0:
@@ -78,19 +99,20 @@ func (p *profile) add(c Call, now, quick time.Duration) {
 	case c.Outcome == weir.Success:
 		p.served, bins = p.served+1, &p.ended
 	case c.Outcome != weir.Overload:
-		return
+		return false
 	case took > quick:
 		p.timedOut++
 	default:
 		p.failed, bins = p.failed+1, nil
 	}
-	if p.load += math.Log(float64(c.InFlight)); bins != nil {
+	if bins != nil {
 		at := (latency.BucketOf(took).Log() - firstLog) / binWidth
 		i := int(at)
 		bins[i] += float32(float64(i+1) - at) // shared between two bins, so that no precision is lost
 		bins[i+1] += float32(at - float64(i))
 		p.low, p.high, p.n = min(p.low, i), max(p.high, i+2), p.n+1
 	}
+	return true
 }
 
 func (p *profile) calls() float64 { return p.n + p.failed }
@@ -124,9 +146,9 @@ func quantile(bins []float32, total, q float64) float64 {
 	return float64(len(bins)) - 0.5
 }
 
-// typical is the median latency of the calls that were served or, if few were, the
+// median is the median latency of the calls that were served or, if few were, the
 // least that the median of all can be.
-func (p *profile) typical() time.Duration {
+func (p *profile) median() time.Duration {
 	if p.n == 0 {
 		return 0
 	}
@@ -143,12 +165,13 @@ func (p *profile) typical() time.Duration {
 // unharmed reports whether those of p's calls that were served were as quick as o's,
 // and no more failed. Whatever holds up the rest is then no queue.
 func (p *profile) unharmed(o *profile) bool {
-	if p.served < max(roundCalls, unharmedShare*p.n) || p.failing(o) > 0 {
+	if p.served < max(roundCalls, p.n/(1.5*endedShare)) || o.served == 0 || p.failing(o) > 0 {
 		return false
 	}
 	return p.place(&p.ended, p.served/2)-o.place(&o.ended, o.served/2) < 1
 }
 
+// place returns the bin, and the fraction of it, that has half of total below it.
 func (p *profile) place(bins *[profileBins]float32, total float64) float64 {
 	return float64(p.low) + quantile(bins[p.low:p.high], total, 0.5)
 }
@@ -200,6 +223,7 @@ func (p *profile) slower(o *profile) compare.Rise {
 	spread := math.Sqrt((1/p.n+1/o.n)*(1-unfinished*unfinished*unfinished)/12) * p.n * o.n / float64(known)
 	reach := min(compare.Sigmas*spread, 0.49)
 	median, low, high := at(0.5), at(0.5-reach), at(0.5+reach)
+	// A few calls cannot be surer than their ranks make them, unless many show what is usual.
 	r := compare.Rise{Log: median, Error: max((high-low)/2, reach/0.49*binWidth) * spread / reach}
 	if reach == 0.49 && o.n < trustedCalls {
 		r.Error = max(r.Error, 2*spread*math.Abs(median))
@@ -210,7 +234,7 @@ func (p *profile) slower(o *profile) compare.Rise {
 // failing returns the share of p's calls that failed and would not have among o's,
 // beyond what chance gives. It is negative if fewer did.
 func (p *profile) failing(o *profile) float64 {
-	if p.failed+o.failed == 0 {
+	if p.failed+o.failed == 0 || p.calls() == 0 || o.calls() == 0 {
 		return 0
 	}
 	share, otherShare, both := p.failed/p.calls(), o.failed/o.calls(), (p.failed+o.failed)/(p.calls()+o.calls())
@@ -218,7 +242,7 @@ func (p *profile) failing(o *profile) float64 {
 	return math.Copysign(max(math.Abs(share-otherShare)-chance, 0), share-otherShare) / max(1-min(share, otherShare), 0.1)
 }
 
-// worse returns how much worse p's calls fared than o's, failures included. Neither may be empty.
+// worse returns how much worse p's calls fared than o's, failures included.
 func (p *profile) worse(o *profile) compare.Rise {
 	if p.calls() == 0 || o.calls() == 0 {
 		return compare.Rise{Error: unknown}
@@ -247,4 +271,5 @@ func (b *blend) rise() compare.Rise {
 	return compare.Rise{Log: b.log / b.weight, Error: math.Sqrt(b.variance) / b.weight}
 }
 
+// failedShare is the share of the calls that met overload.
 func (p *profile) failedShare() float64 { return (p.failed + p.timedOut) / max(p.calls(), 1) }

@@ -1,0 +1,199 @@
+package adaptive
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/compare"
+)
+
+const (
+	// An experiment needs leastCalls on each side, and the log of the number in flight to differ by leastGrowth.
+	leastCalls, leastGrowth = 6, 0.1
+	// Calls made for admitted requests are left to the limiter that admitted those, for
+	// nestedPatience baselines and until they wait nestedQueue more than others would.
+	nestedPatience, nestedQueue = 30, 1.5
+	// A young baseline may hold only the quick calls, which end first. Against one, calls
+	// must have been slow for coldPatience baselines.
+	coldPatience = 12
+)
+
+// examine looks for the queue, if any, behind the open routes that are in trouble.
+func (a *auto) examine() {
+	var worst *signal
+	var backlog float64
+	for _, r := range a.routes {
+		if r.timingOut() {
+			a.hold(slices.DeleteFunc(slices.Clone(a.routes), func(o *watched) bool { return !o.timingOut() })).afterTimeouts()
+		}
+		if s := r.slowest(); s != nil {
+			if backlog += max(r.backlog(), 0); worst == nil || r.backlog() > worst.route.backlog() {
+				worst = s
+			}
+		}
+	}
+	for _, r := range a.routes {
+		s := r.slowest()
+		if s == nil || r.lookedAt != a.now {
+			continue
+		}
+		switch {
+		case r.silent():
+			a.cut(a.slowLike(s), pileUp{stalled: true})
+		case r.backlog() >= r.slack() && a.pilingUp([]*signal{s}):
+		case s == worst && backlog >= r.slack() && backlog > r.backlog() && a.pilingUp(a.slowLike(s)):
+		default:
+			s.settle()
+		}
+	}
+}
+
+// slowLike returns s, and the signals of other open routes that became slow with it.
+func (a *auto) slowLike(s *signal) []*signal {
+	set := []*signal{s}
+	for _, r := range a.routes {
+		o := r.slowest()
+		if o != nil && o != s && s.rise.Above(memberRise) && a.now-o.since < 4*max(a.now-s.since, o.ripe()) &&
+			o.worse(span{s.since, o.stretch().to}.of(o.Recent)).Above(memberRise) {
+			set = append(set, o)
+		}
+	}
+	return set
+}
+
+// A pileUp is what is known of a queue when it is first cut.
+type pileUp struct {
+	// grew reports that latency was seen to grow with it all the way, and stalled that
+	// so few calls were ending that throughput says nothing.
+	grew, stalled bool
+}
+
+// pilingUp cuts the routes of set, and reports true, if their calls are piling up in
+// a queue. A pile-up is a free experiment, as it admits calls beside ever more
+// others. If the later ones were no slower for that, there is no queue.
+func (a *auto) pilingUp(set []*signal) bool {
+	s := set[0]
+	backlog := sum(set, func(s *signal) float64 { return s.route.backlog() })
+	if backlog < s.route.slack() || a.now-s.since < scale(s.mean, nestedPatience*s.route.nested()) || !s.trusted && a.now-s.since < coldPatience*s.typical ||
+		s.collect(0, s.stretch().of(s.Recent)).unharmed(&s.profile) {
+		return false
+	}
+	p := pileUp{
+		grew:    growing(set, 0) || growing(set, 0.6),
+		stalled: sum(set, func(s *signal) float64 { return float64(s.route.completed() - s.completed) }) < backlog,
+	}
+	if !p.grew && !(p.stalled && collapsing(set)) {
+		return false
+	}
+	a.cut(a.slowLike(s), p)
+	return true
+}
+
+// cut holds the routes of set, with any others whose queue has just shown.
+func (a *auto) cut(set []*signal, p pileUp) {
+	if i := slices.IndexFunc(a.bottlenecks, (*bottleneck).onset); i >= 0 {
+		for _, s := range set {
+			a.bottlenecks[i].take(s.route)
+		}
+		return
+	}
+	a.holdSlow(set).afterPileUp(p)
+}
+
+// growing reports whether latency grew in step with the number in flight, all through
+// the slow calls that are left after skipping a share of them.
+func growing(set []*signal, skip float64) bool {
+	between := func(from, to int) (compare.Rise, float64) {
+		return experiment(set, func(s *signal) ([]Call, []Call) {
+			thirds := s.thirds(skip)
+			return thirds[from], thirds[to]
+		})
+	}
+	if sum(set, func(s *signal) float64 { return float64(len(s.thirds(skip)[0])) }) < leastCalls || compare.Judge(between(0, 2)) != compare.Queue {
+		return false
+	}
+	for third := range 2 { // or latency took one step, and is level again
+		if rise, growth := between(third, third+1); rise.Log <= growth/3 {
+			return false
+		}
+	}
+	return true
+}
+
+// thirds divides the stretch's calls by time. It leaves out the first share of them,
+// and any that may have come before whatever changed.
+func (s *signal) thirds(skip float64) [3][]Call {
+	calls := s.stretch().of(s.Recent)
+	first := int(max(skip, 1.0/8) * float64(len(calls)))
+	for first < len(calls)/2 && float64(calls[first].InFlight) < s.usual+2*s.route.swing() {
+		first++
+	}
+	calls = calls[first:]
+	third := (len(calls) + 1) / 3
+	return [3][]Call{calls[:third], calls[third : len(calls)-third], calls[len(calls)-third:]}
+}
+
+// crowded reports whether c found more in flight than usual.
+func (s *signal) crowded(c Call) bool { return float64(c.InFlight) >= s.usual+s.route.swing() }
+
+// collapsing reports whether only the very first of the slow calls have ended. Cores
+// that thrash soon finish nothing, so no later calls will ever tell more. If those
+// few are not being followed by more, half the usual evidence must do.
+func collapsing(set []*signal) bool {
+	slow := make(map[*signal][]Call, len(set))
+	var quickening int
+	for _, s := range set {
+		for _, c := range s.stretch().of(s.Recent) {
+			if s.crowded(c) && (c.Took == 0 || c.Took > scale(s.typical, ripeFactor)) {
+				slow[s] = append(slow[s], c)
+			}
+			if c.Took > scale(s.typical, 1+ripeFactor) && c.Outcome == weir.Success {
+				quickening += cmp.Compare(c.Start+c.Took-s.since, scale(s.route.now-s.since, 0.6))
+			}
+		}
+	}
+	for n := firstCalls; 3*n <= len(slow[set[0]]); n *= 2 {
+		rise, growth := experiment(set, func(s *signal) ([]Call, []Call) {
+			if len(slow[s]) < 3*n {
+				return nil, nil
+			}
+			return slow[s][:n], slow[s][n : 3*n]
+		})
+		if quickening <= 0 {
+			rise.Error /= 2
+		}
+		if compare.Judge(rise, growth) == compare.Queue {
+			return true
+		}
+	}
+	return false
+}
+
+// experiment returns how much worse some later calls of each signal fared than some
+// earlier ones, and how much the log of the number in flight had grown. It returns
+// no rise if the later ones waited too little to matter.
+func experiment(set []*signal, pick func(*signal) (early, late []Call)) (compare.Rise, float64) {
+	var all blend
+	var growth, excess float64
+	var wait time.Duration
+	for _, s := range set {
+		first, last := pick(s)
+		early, late := s.collect(0, first), s.collect(1, last)
+		rise, n := late.worse(early), min(early.calls(), late.calls())
+		// While streams are multiplying, their long gaps are seen later than their short ones.
+		if rise.Error == unknown || s == s.route.gaps && !rise.Above(slowRise) {
+			continue
+		}
+		all.add(rise, n)
+		growth += n * (late.meanLoad() - early.meanLoad())
+		excess += n * (math.Expm1(late.worse(&s.profile).Log) - nestedQueue*s.route.nested())
+		wait = max(wait, s.wait(late))
+	}
+	if growth /= all.weight; growth > leastGrowth && excess > 0 && wait > leastWait {
+		return all.rise(), growth
+	}
+	return compare.Rise{}, 0
+}

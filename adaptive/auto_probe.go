@@ -1,0 +1,271 @@
+package adaptive
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/compare"
+)
+
+const (
+	// A pile-up is cut to firstCut times the work being done: just under what keeps the backend full.
+	firstCut = 0.85
+	// Each further step keeps this share of the calls in flight.
+	step = 2.0 / 3
+	// With no baseline to go by, timeouts cut to blindCut of the calls in flight.
+	blindCut = 1.0 / 16
+	// A step is measured until it has this standard error, if nothing is clear before that.
+	probeError = 0.1
+	// The baseline is never raised on a step with a standard error over raiseError.
+	raiseError = 0.17
+	// The baseline averages over probeMemory probes.
+	probeMemory = 12
+	// mostJump bounds the limit after a probe, as a multiple of the probe's. The
+	// throughput of a fleet's member can be far more than its share.
+	mostJump = 3.0
+	// Routine probes come probePeriod latencies apart. After the baseline has changed
+	// they come sooner, and the time doubles periodSteps times.
+	probePeriod, periodSteps = 150, 2
+	// Once the limit has sagged to this share of its best, a routine probe may raise the baseline.
+	sagged = 0.85
+)
+
+// A probe steps the limit down until latency is explained: either it is back at the
+// baseline, or it has stopped falling and is the new baseline.
+type probe struct {
+	// load is the number in flight at the step before, or zero if there was none.
+	load float64
+	// queued reports that a queue has been seen to shorten.
+	queued bool
+	// routine reports that nothing was wrong. It may then lower the baseline but not
+	// raise it, since the rest of a fleet may be holding the queue.
+	routine bool
+	// sagging lifts that rule, if the limit has sunk in vain and all of a fleet are dipping now.
+	sagging bool
+	// patient asks for latency to stay level for one more round, by when the rest of a
+	// fleet will have cut too. It is level once it has been so for the first.
+	patient, level bool
+	// resume is the limit to go back to if the work is still the same, and least its floor.
+	resume, work, least float64
+}
+
+func (b *bottleneck) startProbe(p probe) {
+	if p.work = b.work(); !p.routine {
+		p.resume = b.aim(p.work) * p.work
+	}
+	b.probe = &p
+}
+
+// holdSlow begins a probe of slow signals' routes, with their latest calls for the step before.
+func (a *auto) holdSlow(set []*signal) *bottleneck {
+	b := a.hold(nil)
+	for _, s := range set {
+		b.add(s.route)
+	}
+	b.startProbe(probe{})
+	for s := range b.signals {
+		for _, calls := range s.thirds(slowRise) {
+			if len(calls) > 0 && s.slow {
+				s.above.fill(calls, b.now, s.ripe)
+				s.before = span{calls[0].Start, calls[len(calls)-1].Start + 1}
+			}
+		}
+		if slices.Contains(set, s) {
+			b.probe.load += math.Exp(s.above.meanLoad())
+		}
+	}
+	b.evidence, b.capacity, b.queue = evidenceOf(b, set), b.work(), span{set[0].since, b.now}
+	return b
+}
+
+// afterPileUp makes the first cut. It leaves enough in flight to learn from quickly.
+func (b *bottleneck) afterPileUp(found pileUp) {
+	p := b.probe
+	if p.patient = found.grew || b.members[0].calls.trusted; found.stalled {
+		p.least = b.usual()
+	}
+	if b.aim(p.work) > 1+nestedQueue { // a deep cut would fail requests that have begun
+		b.limit = p.resume
+		b.resume()
+		return
+	}
+	b.setLimit(min(max(firstCut*p.work, min(roundCalls, p.load/3)), step*p.load), CauseOverdue)
+}
+
+// inDoubt tries whether calls that have long been slow or failing do better with fewer in flight.
+func (b *bottleneck) inDoubt() {
+	p, most := b.probe, math.Inf(1)
+	for s := range b.signals {
+		if s.above.failed > 0 { // under a limit, a call that is pushed back counts for a whole latency
+			p.load += s.above.failed * float64(1+s.route.InFlight/sampledInFlight) * float64(s.mean) / float64(s.before.to-s.before.from)
+			most = max(b.usual(), 2*p.work)
+		}
+	}
+	b.setLimit(min(step*p.load, most), CauseProbe)
+}
+
+// afterTimeouts halves the limit while calls only time out or are pushed back. Nothing is
+// learned from them, as they are all alike, and the work that they left may still be running.
+func (b *bottleneck) afterTimeouts() {
+	limit := b.limit / 2
+	if b.evidence == nil {
+		limit = max(b.usual(), blindCut*b.inFlight())
+		b.evidence = &evidence{signal: b.members[0].calls, inFlight: b.inFlight()}
+	}
+	b.startProbe(probe{queued: true, least: b.usual()})
+	b.setLimit(max(limit, 1), CauseOverload)
+}
+
+// check begins a probe at its round time. It dips just below what keeps the backend
+// full, or well below that if the baseline is new.
+func (b *bottleneck) check() {
+	keep := firstCut / b.aim(b.limit)
+	if b.confirmed == 0 {
+		keep = max(step/math.Exp(max(b.recentRise, 0)), step*step*step)
+	}
+	b.peak = max(b.peak, step*b.limit)
+	b.startProbe(probe{queued: true, routine: true, resume: b.limit, sagging: b.limit < sagged*b.best && b.probeAt%roundPeriod(b.period()) == 0})
+	b.stepDown(keep)
+}
+
+func (b *bottleneck) stepDown(keep float64) {
+	for s := range b.signals {
+		s.above, s.before = s.here, s.admitted()
+	}
+	b.probe.load = b.load()
+	b.setLimit(keep*b.probe.load, CauseProbe)
+}
+
+// explain ends the probe if this step accounts for the latency, or else takes another.
+func (b *bottleneck) explain() {
+	p, rise, noise := b.probe, b.rise(), b.noise()
+	precise := noise < probeError || b.now-b.start > standingFor*b.ripe()
+	trusted := p.routine || sum(b.members, func(r *watched) float64 {
+		if r.calls.trusted {
+			return float64(r.InFlight + 1)
+		}
+		return -float64(r.InFlight + 1)
+	}) > 0
+	switch {
+	case rise.Error == unknown && !slices.ContainsFunc(b.members, func(r *watched) bool { return r.calls.known() }),
+		compare.Rise{Log: rise.Log, Error: noise}.Below(-tolerance) && b.limit > 1:
+		p.queued = true
+		b.adopt(1)
+		b.confirmed = 0
+		b.stepDown(step * firstCut)
+	case trusted && !precise && !rise.Above(tolerance), p.routine && b.now-b.start < 2*b.latency():
+	case trusted && rise.Log < max(2*tolerance, rise.Error):
+		b.splitSlow()
+		if b.confirmed++; rise.Log < -2*tolerance {
+			b.confirmed = 0
+		} else if b.cause == CauseOverdue {
+			b.confirmed = 1
+		}
+		b.adopt(probeMemory)
+		b.resume()
+	case p.sagging:
+		b.adopt(1)
+		b.confirmed = 1
+		b.resume()
+	case p.routine:
+		best := b.best
+		b.confirmed++
+		b.resume()
+		b.best = best
+	case b.awaited():
+		b.restart()
+	default:
+		b.compareSteps(rise, precise)
+	}
+}
+
+// compareSteps tells a queue from slower calls, by whether latency has fallen since the step before.
+func (b *bottleneck) compareSteps(rise compare.Rise, precise bool) {
+	p, hidden := b.probe, false
+	if rise.Above(slowRise) {
+		b.noteQueue(span{b.queue.to, b.now})
+	}
+	for s := range b.signals {
+		if len(s.Recent) > 0 && s.Recent[0].Start <= s.before.from && s.above.calls() > 0 { // more of them have ended by now
+			s.above.fill(s.before.of(s.Recent), b.now, s.ripe)
+		}
+		// Timeouts cut latency short, and the work that they leave may be a queue of its own.
+		hidden = hidden || s.above.timedOut*failuresPerSuccess > s.above.n && s.here.median() > scale(s.typical, 1+slowRise)
+	}
+	fall, load := b.compare(func(s *signal) compare.Rise { return s.above.worse(&s.here) }), math.Log(p.load/b.load())
+	verdict := compare.Judge(fall, load)
+	if verdict == compare.Unsure && (precise || p.level) {
+		verdict = compare.Judge(compare.Rise{Log: fall.Log}, max(load, math.Ln2))
+	}
+	fell := verdict == compare.Queue || verdict == compare.NoQueue && fall.Log > 1.5*fall.Error+tolerance
+	switch p.queued = p.queued || fell; {
+	case b.limit > leastLimit && (fell || hidden || fall.Error == unknown || fall.Below(0)):
+		p.level = false
+		keep := step
+		if p.load > 0 && fall.Log > firstCut*load { // it fell in step, so the queue is likely to be all of the rise
+			keep = clamp(math.Exp(-rise.Log), max(step*step, min(1/b.limit, step)), step)
+		}
+		b.stepDown(keep)
+	case verdict == compare.Unsure, p.queued && !precise && b.noise() > raiseError:
+	case !p.level && (p.patient || p.queued):
+		p.level = true
+		b.stepDown(1)
+	case p.queued:
+		b.splitSlow()
+		for s := range b.signals {
+			if s.trusted = true; s.above.calls() > 0 && !differs(fall) {
+				s.here.merge(&s.above, math.Inf(1))
+				s.from = s.before.from
+			}
+		}
+		b.adopt(0)
+		b.confirmed = 0
+		b.resume()
+	default:
+		for s := range b.signals {
+			s.acceptTrouble(&s.here, s.admitted())
+			s.route.excuse(float64(s.route.found))
+		}
+		b.lift()
+	}
+}
+
+// adopt takes the round's calls to have met no queue, and weighs them against so many
+// rounds of the baseline. A route that had too few to go by starts afresh if the others
+// have changed a lot.
+func (b *bottleneck) adopt(rounds float64) {
+	far := math.Abs(b.rise().Log) > farRise
+	for _, r := range b.members {
+		for s := range r.signals {
+			switch n := s.here.calls(); {
+			case n < firstCalls && far:
+				s.adopt(new(profile), span{s.from, s.from}, 0)
+			case n >= roundCalls:
+				if s.adopt(&s.here, s.admitted(), rounds*n) {
+					b.confirmed = 0
+				}
+			case n > 0:
+				s.adopt(&s.here, s.admitted(), max(rounds, 2)*roundCalls)
+			}
+		}
+	}
+}
+
+// resume goes back to steering.
+func (b *bottleneck) resume() {
+	p := b.probe
+	change := b.work() / p.work
+	limit := max(min(p.resume*change, mostJump*b.limit*max(change, 1)), p.least, b.limit)
+	if b.capacity *= change; !p.routine {
+		b.capacity, b.recent = b.work(), (1+b.aim(limit))/2
+	}
+	b.setLimit(limit, CauseRoom)
+	b.probe, b.best, b.probeAt = nil, limit, boundary(b.now, max(b.period()>>max(periodSteps-b.confirmed, 0), 10*leastWait))
+}
+
+// period is the longest time between routine probes. It goes by the latency that
+// calls have now, on which a fleet agrees even if its baselines do not.
+func (b *bottleneck) period() time.Duration {
+	return max(scale(b.latency(), probePeriod*clamp(b.recent, 1, 4)), 10*leastWait)
+}
