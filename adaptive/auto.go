@@ -116,14 +116,14 @@ func (a *auto) decide(backpressure bool) Decision {
 
 // rampUp returns the limit for calls that wait as long as they must.
 func (a *auto) rampUp() float64 {
-	var served, inFlight, stuck int
+	var served, inFlight int
 	for _, r := range a.routes {
-		served, inFlight, stuck = served+r.Calls.Served, inFlight+r.InFlight, stuck+r.Admitted-r.Ended-r.InFlight
+		served, inFlight = served+r.Calls.Served, inFlight+r.InFlight
 	}
 	if served >= a.rampServed {
 		a.ramp, a.rampServed = float64(max(2*inFlight, slowStart)), served+max(inFlight, slowStart/2)
 	}
-	return a.ramp + float64(stuck)
+	return a.ramp
 }
 
 // boundary returns a round time after now, with round times about period apart. They

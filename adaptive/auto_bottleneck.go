@@ -39,9 +39,9 @@ type bottleneck struct {
 	queue span
 	// capacity is the work that it gets done when it is full, in calls in flight.
 	capacity float64
-	// These are when it was first cut and last updated, and when the throughput and
+	// These are when it was first cut and last had a call in flight, and when the throughput and
 	// the load were last looked at.
-	heldAt, updatedAt, ratedAt, fitAt time.Duration
+	heldAt, busyAt, ratedAt, fitAt time.Duration
 	// lasting reports that the load has been found not to fit.
 	lasting bool
 }
@@ -59,7 +59,8 @@ type member struct {
 
 // hold makes a bottleneck of routes. The caller gives it its first limit.
 func (a *auto) hold(routes []*watched) *bottleneck {
-	b := &bottleneck{auto: a, queue: span{never, never}, heldAt: a.now, updatedAt: a.now, ratedAt: a.now, fitAt: a.now}
+	b := &bottleneck{auto: a, queue: span{never, never}, heldAt: a.now, busyAt: a.now, ratedAt: a.now, fitAt: a.now}
+	b.judgedAt, b.movedAt = a.now, a.now
 	if i := slices.Index(a.bottlenecks, nil); i >= 0 {
 		a.bottlenecks[i] = b
 	} else {
@@ -77,7 +78,7 @@ func (b *bottleneck) add(r *watched) {
 		bottleneck: b, found: r.InFlight, rated: r.counts(), fit: r.counts(), open: r.openStreams(),
 		throughput: float64(r.completed()-s.completed) / max(b.now-s.beganAt, r.calls.mean, leastWait).Seconds(),
 	}
-	r.trouble, b.members = nil, append(b.members, r)
+	r.trouble, r.peak, b.members = nil, 0, append(b.members, r)
 	for s := range r.signals {
 		s.round, s.unread, s.draft = &round{from: b.now}, span{}, false
 	}
@@ -138,13 +139,21 @@ func (b *bottleneck) byLoad(of func(*watched) time.Duration) time.Duration {
 // latency is how long its calls hold their slots when they meet no queue.
 func (b *bottleneck) latency() time.Duration { return b.byLoad((*watched).cost) }
 
+// lag is how long a new limit takes to have its effect. Where a few calls are far
+// slower than the rest, that is longer than a mean latency.
+func (b *bottleneck) lag() time.Duration {
+	return b.byLoad(func(r *watched) time.Duration { return scale(r.cost(), math.Sqrt(r.calls.skew.or(1))) })
+}
+
 func (b *bottleneck) ripe() time.Duration {
 	return b.byLoad(func(r *watched) time.Duration { return r.calls.ripe() })
 }
 
 // update reports whether the bottleneck is still needed.
 func (b *bottleneck) update() bool {
-	if len(b.members) > 0 && b.inFlight() == 0 && b.now-b.updatedAt > max(rest, standingFor*b.latency()) {
+	if b.inFlight() > 0 {
+		b.busyAt = b.now
+	} else if len(b.members) > 0 && b.now-b.busyAt > max(rest, standingFor*b.latency()) {
 		b.lift()
 	}
 	for _, step := range [...]func(){b.advance, b.rate, b.compareLoad} {
@@ -152,7 +161,6 @@ func (b *bottleneck) update() bool {
 			step()
 		}
 	}
-	b.updatedAt = b.now
 	return len(b.members) > 0
 }
 
@@ -218,7 +226,7 @@ func (b *bottleneck) compareLoad() {
 	}
 	b.fitAt, b.lasting = b.now, true
 	for _, r := range b.members {
-		if r.fit = r.counts(); carried < fitsBelow*demand && b.roomy == 0 {
+		if r.fit = r.counts(); carried < fitsBelow*demand && b.roomy == 0 && b.confirmed > 0 {
 			r.capacity = b.capacity / r.cost().Seconds()
 		} else if carried >= b.capacity { // that is only a lower bound
 			r.capacity = 0

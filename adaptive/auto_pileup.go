@@ -18,7 +18,7 @@ const (
 	nestedPatience, nestedQueue = 30, 1.5
 	// A young baseline may hold only the quick calls, which end first. Against one, calls
 	// must have been slow for coldPatience baselines.
-	coldPatience = 12
+	coldPatience = 9
 )
 
 // examine looks for the queue, if any, behind the open routes that are in trouble.
@@ -143,6 +143,9 @@ func (s *signal) crowded(c Call) bool { return float64(c.InFlight) >= s.usual+s.
 // that thrash soon finish nothing, so no later calls will ever tell more. If those
 // few are not being followed by more, half the usual evidence must do.
 func collapsing(set []*signal) bool {
+	if s := set[0]; s == s.route.gaps || !couldQueue(math.Log(float64(s.route.now-s.since)/float64(s.typical)), sum(set, func(s *signal) float64 { return float64(s.route.InFlight) })) {
+		return false
+	}
 	slow := make(map[*signal][]Call, len(set))
 	var quickening int
 	for _, s := range set {
@@ -171,6 +174,10 @@ func collapsing(set []*signal) bool {
 	}
 	return false
 }
+
+// couldQueue reports whether so many calls in flight could cause a rise in log latency.
+// In a pool it is at most the log of their number, and on cores that thrash half as much again.
+func couldQueue(rise, inFlight float64) bool { return rise < 1.5*math.Log(inFlight)+farRise }
 
 // experiment returns how much worse some later calls of each signal fared than some
 // earlier ones, and how much the log of the number in flight had grown. It returns

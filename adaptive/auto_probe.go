@@ -46,12 +46,14 @@ type probe struct {
 	// patient asks for latency to stay level for one more round, by when the rest of a
 	// fleet will have cut too. It is level once it has been so for the first.
 	patient, level bool
+	// lowest is the least that the rise has surely been at any step.
+	lowest float64
 	// resume is the limit to go back to if the work is still the same, and least its floor.
 	resume, work, least float64
 }
 
 func (b *bottleneck) startProbe(p probe) {
-	if p.work = b.work(); !p.routine {
+	if p.work, p.lowest = b.work(), unknown; !p.routine {
 		p.resume = b.aim(p.work) * p.work
 	}
 	b.probe = &p
@@ -67,7 +69,7 @@ func (a *auto) holdSlow(set []*signal) *bottleneck {
 	for s := range b.signals {
 		for _, calls := range s.thirds(slowRise) {
 			if len(calls) > 0 && s.slow {
-				s.above.fill(calls, b.now, s.ripe)
+				s.above.fill(calls, b.now, s.prompt)
 				s.before = span{calls[0].Start, calls[len(calls)-1].Start + 1}
 			}
 		}
@@ -82,7 +84,7 @@ func (a *auto) holdSlow(set []*signal) *bottleneck {
 // afterPileUp makes the first cut. It leaves enough in flight to learn from quickly.
 func (b *bottleneck) afterPileUp(found pileUp) {
 	p := b.probe
-	if p.patient = found.grew || b.members[0].calls.trusted; found.stalled {
+	if p.patient = found.grew; found.stalled {
 		p.least = b.usual()
 	}
 	if b.aim(p.work) > 1+nestedQueue { // a deep cut would fail requests that have begun
@@ -173,6 +175,8 @@ func (b *bottleneck) explain() {
 		b.confirmed++
 		b.resume()
 		b.best = best
+	case rise.Error != unknown && !couldQueue(rise.Log, max(sum(b.members, func(r *watched) float64 { return float64(r.found) }), mostSlack)):
+		b.giveUp()
 	case b.awaited():
 		b.restart()
 	default:
@@ -183,12 +187,12 @@ func (b *bottleneck) explain() {
 // compareSteps tells a queue from slower calls, by whether latency has fallen since the step before.
 func (b *bottleneck) compareSteps(rise compare.Rise, precise bool) {
 	p, hidden := b.probe, false
-	if rise.Above(slowRise) {
+	if p.lowest = min(p.lowest, rise.Log+rise.Error); rise.Above(slowRise) {
 		b.noteQueue(span{b.queue.to, b.now})
 	}
 	for s := range b.signals {
 		if len(s.Recent) > 0 && s.Recent[0].Start <= s.before.from && s.above.calls() > 0 { // more of them have ended by now
-			s.above.fill(s.before.of(s.Recent), b.now, s.ripe)
+			s.above.fill(s.before.of(s.Recent), b.now, s.prompt)
 		}
 		// Timeouts cut latency short, and the work that they leave may be a queue of its own.
 		hidden = hidden || s.above.timedOut*failuresPerSuccess > s.above.n && s.here.median() > scale(s.typical, 1+slowRise)
@@ -208,9 +212,11 @@ func (b *bottleneck) compareSteps(rise compare.Rise, precise bool) {
 		}
 		b.stepDown(keep)
 	case verdict == compare.Unsure, p.queued && !precise && b.noise() > raiseError:
-	case !p.level && (p.patient || p.queued):
+	case !p.level && (p.patient || p.queued || rise.Log < 2*farRise && b.cause == CauseOverdue):
 		p.level = true
 		b.stepDown(1)
+	case p.lowest < slowRise && p.queued && b.members[0].calls.trusted: // others have filled the queue again since
+		b.resume()
 	case p.queued:
 		b.splitSlow()
 		for s := range b.signals {
@@ -223,12 +229,17 @@ func (b *bottleneck) compareSteps(rise compare.Rise, precise bool) {
 		b.confirmed = 0
 		b.resume()
 	default:
-		for s := range b.signals {
-			s.acceptTrouble(&s.here, s.admitted())
-			s.route.excuse(float64(s.route.found))
-		}
-		b.lift()
+		b.giveUp()
 	}
+}
+
+// giveUp lifts a limit that has not helped, and takes the round's latency for the baseline.
+func (b *bottleneck) giveUp() {
+	for s := range b.signals {
+		s.acceptTrouble(&s.here, s.admitted())
+		s.route.excuse(float64(s.route.found))
+	}
+	b.lift()
 }
 
 // adopt takes the round's calls to have met no queue, and weighs them against so many
@@ -267,5 +278,5 @@ func (b *bottleneck) resume() {
 // period is the longest time between routine probes. It goes by the latency that
 // calls have now, on which a fleet agrees even if its baselines do not.
 func (b *bottleneck) period() time.Duration {
-	return max(scale(b.latency(), probePeriod*clamp(b.recent, 1, 4)), 10*leastWait)
+	return max(scale(b.lag(), probePeriod*clamp(b.recent, 1, 4)), 10*leastWait)
 }

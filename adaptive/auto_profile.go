@@ -69,15 +69,15 @@ func (p *profile) reset() {
 	p.n, p.served, p.timedOut, p.failed, p.load = 0, 0, 0, 0, 0
 }
 
-// fill makes p the profile of calls as they stand now. One that met overload before it
-// was ripe says nothing about latency.
-func (p *profile) fill(calls []Call, now time.Duration, ripe func() time.Duration) *profile {
+// fill makes p the profile of calls as they stand now. One that met overload promptly
+// says nothing about latency.
+func (p *profile) fill(calls []Call, now time.Duration, prompt func() time.Duration) *profile {
 	p.reset()
 	var quick time.Duration
 	load := 1.0
 	for _, c := range calls {
 		if c.Outcome == weir.Overload && quick == 0 {
-			quick = ripe()
+			quick = prompt()
 		}
 		if p.add(c, now, quick) {
 			load *= float64(max(c.InFlight, 1))

@@ -119,7 +119,7 @@ func (b *bottleneck) judge() {
 			if s.round == nil {
 				s.round = &round{from: b.now}
 			}
-			if p := s.here.fill(s.admitted().of(s.Recent), b.now, s.ripe); s == r.gaps {
+			if p := s.here.fill(s.admitted().of(s.Recent), b.now, s.prompt); s == r.gaps {
 				gaps += p.n
 			} else {
 				calls.n, calls.served, calls.timedOut, calls.failed = calls.n+p.n, calls.served+p.served, calls.timedOut+p.timedOut, calls.failed+p.failed

@@ -71,7 +71,7 @@ func (r *watched) counts() counts {
 func (r *watched) completed() int { return r.Calls.Served - r.Streams }
 
 func (a *auto) watch(record *Route) *watched {
-	r := &watched{auto: a, Route: record, lookedAt: never, lookEvery: leastWait, harmlessUntil: never, overloadedUntil: never}
+	r := &watched{auto: a, Route: record, lookedAt: never, answeredAt: a.now, lookEvery: leastWait, harmlessUntil: never, overloadedUntil: never}
 	r.calls = r.signal(&record.Calls)
 	return r
 }
@@ -98,13 +98,16 @@ func (r *watched) look() {
 	for s := range r.signals {
 		s.look()
 	}
-	if r.calls.slow {
+	if r.calls.slow && r.bottleneck == nil {
 		r.peak = max(r.peak, r.backlog())
 	} else {
 		r.chance, r.peak = max(r.chance*(1-1.0/(looksPerLatency*2*memory)), r.peak), 0
 	}
 	if r.trouble != nil && !r.trouble.stands() {
 		r.trouble = nil
+	}
+	if s := r.calls; r.trouble == nil && r.bottleneck == nil && s.trusted && s.failedShare() > 3*tolerance { // it crept in
+		r.trouble = &trouble{signal: s, usual: s.typical, until: r.now + 2*leastMemory}
 	}
 	r.sortOut()
 }
@@ -127,6 +130,9 @@ func (r *watched) backlog() float64 {
 	return float64(r.InFlight) - max(r.calls.usual, r.harmless)
 }
 
+// excess is how many more are in flight than usual. What is harmless in passing is not so for good.
+func (r *watched) excess() float64 { return float64(r.InFlight) - r.calls.usual }
+
 // excuse notes that so many calls in flight did no harm.
 func (r *watched) excuse(inFlight float64) {
 	r.harmless, r.harmlessUntil = max(r.harmless, 2*inFlight), r.now+max(memory*r.cost(), leastMemory)
@@ -147,16 +153,21 @@ func (r *watched) slack() float64 {
 	return clamp(slackFactor*r.chance, leastSlack+2*r.swing(), mostSlack)
 }
 
-// timingOut reports whether r's calls have stopped succeeding, and take long to fail.
+// timingOut reports whether r's calls have stopped succeeding, and the latest all took
+// longer to fail than one should take to succeed.
 func (r *watched) timingOut() bool {
-	if r.timeouts >= recentCalls && r.bottleneck == nil {
-		for _, c := range slices.Backward(r.Calls.Recent) {
-			if c.Outcome == weir.Overload {
-				return c.Took > 2*max(r.calls.mean, leastWait)
+	if r.timeouts < recentCalls || r.bottleneck != nil {
+		return false
+	}
+	late := 0
+	for _, c := range slices.Backward(r.Calls.Recent) {
+		if c.Outcome == weir.Overload {
+			if late++; c.Took <= max(r.calls.mean, 2*leastWait) || late == roundCalls {
+				break
 			}
 		}
 	}
-	return false
+	return late == roundCalls
 }
 
 // silent reports whether r's calls have kept coming as before, and long since stopped

@@ -55,6 +55,11 @@ func (s *signal) ripe() time.Duration {
 	return max(scale(typical, ripeFactor), min(scale(s.Mean, ripeFactor), mostRipe*typical))
 }
 
+// prompt is the time within which a call that meets overload has been pushed back, not timed out.
+func (s *signal) prompt() time.Duration {
+	return min(s.ripe(), max(cmp.Or(firstCalls*s.mean, s.ripe()), 2*leastWait))
+}
+
 // stretch is when those of the stretch's calls that are old enough to judge were
 // admitted. In a steep pile-up none is ripe, so the older half must do.
 func (s *signal) stretch() span {
@@ -64,7 +69,20 @@ func (s *signal) stretch() span {
 
 // collect returns the profile of calls, in the given scratch space.
 func (s *signal) collect(scratch int, calls []Call) *profile {
-	return s.route.scratch[scratch].fill(calls, s.route.now, s.ripe)
+	return s.route.scratch[scratch].fill(calls, s.route.now, s.prompt)
+}
+
+// split returns the profiles of the calls that found at most so many in flight, and of the rest.
+func (s *signal) split(calls []Call, inFlight float64) (few, many *profile) {
+	var fewer, more []Call
+	for _, c := range calls {
+		if float64(c.InFlight) > inFlight {
+			more = append(more, c)
+		} else {
+			fewer = append(fewer, c)
+		}
+	}
+	return s.collect(0, fewer), s.collect(1, more)
 }
 
 // worse returns how much worse than the baseline some calls fared.

@@ -27,14 +27,14 @@ func (s *signal) settle() {
 	switch {
 	case s.cutAt != never && r.now < s.cutAt:
 	case s.cutAt != never:
-		if s.cutAt = never; r.backlog() > r.chance/2 {
+		if s.cutAt = never; r.excess() > r.chance/2 {
 			r.cut(r.slowLike(s), pileUp{grew: true})
 		}
 	case len(calls) < 2*recentCalls:
-	case r.backlog() > r.chance/2 && r.now < r.overloadedUntil && s.Mean-s.mean > leastWait:
+	case r.excess() > r.chance/2 && r.now < r.overloadedUntil && s.Mean-s.mean > leastWait && !s.drains(calls):
 		s.cutAt = boundary(r.now, 2*s.mean)
 	case length < scale(standingFor*max(s.mean, leastWait), 1+2*r.nested()):
-	case r.backlog() > r.chance && !drains(calls) && len(calls) >= chanceCalls/2 && growing([]*signal{s}, 0):
+	case r.excess() > r.chance && !s.drains(calls) && len(calls) >= chanceCalls/2 && growing([]*signal{s}, 0):
 		s.cutAt = boundary(r.now, standingFor*s.mean)
 	case len(calls) >= standingCalls && length >= s.standingTime():
 		s.stand(calls)
@@ -71,43 +71,30 @@ func (s *signal) stand(calls []Call) {
 		return
 	}
 
-	var fewer, more []Call
-	for _, c := range calls[len(calls)/3:] {
-		if float64(c.InFlight) > middle {
-			more = append(more, c)
-		} else {
-			fewer = append(fewer, c)
-		}
-	}
-	few, many := s.collect(0, fewer), s.collect(1, more)
+	few, many := s.split(calls[len(calls)/3:], middle)
 	swing := math.Abs(many.meanLoad() - few.meanLoad())
 	verdict := compare.Judge(many.worse(few), swing)
-	pinned := middle > 2 && (len(more)*len(fewer) == 0 || swing*math.Sqrt(middle) < leastSwing) && float64(r.completed()-s.completed) > standingFor*middle
+	pinned := middle > 2 && (few.calls()*many.calls() == 0 || swing*math.Sqrt(middle) < leastSwing) && float64(r.completed()-s.completed) > standingFor*middle
 	switch {
 	case failing > mostFailing, failing > tolerance && verdict != compare.NoQueue:
 		r.holdSlow(r.slowLike(s)).inDoubt()
-	case wait < leastWait, drains(calls) && len(calls) >= chanceCalls, verdict != compare.Queue && !pinned:
+	case wait < leastWait, s.drains(calls) && len(calls) >= chanceCalls, verdict != compare.Queue && !pinned:
 		lately := s.stretch()
 		lately.from += (lately.to - lately.from) / 2
 		s.acceptTrouble(s.collect(0, lately.of(s.Recent)), lately)
 	case len(calls) < chanceCalls:
 	case pinned:
 		r.holdSlow(r.slowLike(s)).inDoubt()
-	case r.backlog() > r.chance:
+	case r.excess() > r.chance:
 		s.cutAt = boundary(r.now, standingFor*s.mean)
 	}
 }
 
-// drains reports whether the later calls still often found no other in flight. A queue
-// that keeps emptying is one that comes and goes at a small backend, not an overload.
-func drains(calls []Call) bool {
-	calls, alone := calls[len(calls)/2:], 0
-	for _, c := range calls {
-		if c.InFlight == 1 {
-			alone++
-		}
-	}
-	return alone*drainShare > len(calls)
+// drains reports whether the later calls still often found no other in flight, and were
+// the quicker for it. Such a queue comes and goes at a small backend, and is no overload.
+func (s *signal) drains(calls []Call) bool {
+	alone, others := s.split(calls[len(calls)/2:], 1)
+	return alone.calls()*drainShare > others.calls() && others.slower(alone).Above(memberRise)
 }
 
 func differs(r compare.Rise) bool { return r.Above(2*tolerance) || r.Below(-2*tolerance) }

@@ -26,6 +26,8 @@ const (
 
 	// leastWaiting calls keep a few busy cores over 90% busy at twice their capacity.
 	leastWaiting = 2.3
+	// tinyLimit does the same for a single worker.
+	tinyLimit = 3.3
 	// With over waitingPerCore calls in flight and no queue, most wait for something other
 	// than a core. The few that compute hold up the rest for a time slice or two each, so
 	// it takes a mean wait of timeSlices to keep the cores busy.
@@ -120,7 +122,7 @@ func (b *bottleneck) read() reading {
 			continue
 		}
 		slowdown.add(rise, n*mean)
-		weight := n / math.Pow(max(mean, floor), 2)
+		weight := n / (max(mean, floor) * max(mean, floor))
 		precision, q.wait, q.quick = precision+weight, q.wait+weight*mean*(slower-1), q.quick+weight*max(mean, floor)
 	}
 	q.slowdown, q.error, q.failing = max(slowdown.rise().Log, 0.1), slowdown.rise().Error, q.failing/max(calls, 1)
@@ -139,7 +141,7 @@ func (b *bottleneck) steer() {
 	}
 	off := math.Log(aim / q.worst())
 	if b.noise()*q.error/rise.Error > roundError && math.Abs(off) < 3*q.error && b.now-b.start < standingFor*b.latency() ||
-		b.now-b.movedAt < b.latency() && off > -slowRise {
+		b.now-b.movedAt < b.lag() && off > -slowRise {
 		return
 	}
 	b.movedAt, b.length = b.now, b.now-b.movedAt
@@ -164,7 +166,7 @@ func (b *bottleneck) steer() {
 		return
 
 	case q.quicker, q.slowdown*math.Exp(3*q.error) < 1:
-		b.confirmed, b.probeAt = 0, min(b.probeAt, boundary(b.now, 4*b.latency()))
+		b.confirmed, b.probeAt = 0, min(b.probeAt, boundary(b.now, 4*b.lag()))
 	}
 	limit, cause := b.next(q, aim)
 	if off > -farRise-q.error { // or the rest of a fleet would take the room that it leaves
@@ -202,15 +204,28 @@ func (b *bottleneck) next(q reading, aim float64) (limit float64, cause weir.Cau
 	}
 	if b.cpu != weir.CPUFree { // refusals take the same cores, so a short wait is better
 		limit = max(limit, min(b.work(), firstCalls)+leastWaiting, b.throughput()*leastWait.Seconds()/2)
+	} else if b.tiny() {
+		limit = max(limit, tinyLimit)
 	}
 	return limit, cause
+}
+
+// tiny reports whether the backend is just one worker, which would often idle
+// with no call waiting. There, unlike at a fleet's member with as small a share,
+// calls that find no other in flight are clearly the quicker.
+func (b *bottleneck) tiny() bool {
+	if b.work() > tinyLimit/2 || len(b.members) > 1 {
+		return false
+	}
+	s := b.members[0].calls
+	return s.drains(span{b.heldAt, b.now - s.ripe()}.of(s.Recent))
 }
 
 // formula is Auto's own rule. Change is the log of what would bring latency to the aim.
 func (b *bottleneck) formula(q reading, aim, change float64) (float64, weir.Cause) {
 	pace := func(rounds int) float64 { return min(firstPace*math.Pow(paceGrowth, float64(rounds)), math.Ln2) }
 	off := math.Abs(math.Log(aim / q.worst()))
-	change *= max(gain/(1+math.Pow(q.error/roundError, 2)), 1-(3*q.error+2*tolerance)/off)
+	change *= max(gain/(1+q.error*q.error/(roundError*roundError)), 1-(3*q.error+2*tolerance)/off)
 	if b.roomy > 0 {
 		change = max(change, pace(b.roomy))
 	}

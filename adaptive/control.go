@@ -23,6 +23,8 @@ type control struct {
 	limit  limit
 	high   float64 // MaxLimit
 	groups []*group
+	// stuck is the calls that did not count against limit at the last tick.
+	stuck int
 
 	controller  Controller
 	decision    Decision
@@ -38,8 +40,12 @@ type control struct {
 // of routes, and so does the time until the next.
 func (l *Limiter) tick() {
 	now, freed := l.totals(), false
+	_, fixed := l.config.Algorithm.(Fixed)
+	l.stuck = 0
 	for _, r := range l.routes {
-		freed = r.writeOff(l.now) || freed
+		if freed = r.writeOff(l.now) || freed; !fixed {
+			l.stuck += r.flight.Len() - r.InFlight
+		}
 		if r.governor != nil && r.governor.Due(l.now) {
 			l.govern(r)
 		}
@@ -49,16 +55,16 @@ func (l *Limiter) tick() {
 	}
 	l.gauge()
 
-	next := l.decision.Next
-	if l.cohort.ripe(now, l.usual) {
+	switch next := l.decision.Next; {
+	case l.cohort.ripe(now, l.usual):
 		w := l.cohort.window(now)
 		l.openCohort()
 		l.consult(w)
 		l.enforce("")
-	} else if next > 0 && l.now-l.consultedAt >= next {
+	case next > 0 && l.now-l.consultedAt >= next:
 		l.consult(Window{})
 		l.enforce("")
-	} else if freed {
+	case freed:
 		l.reopen()
 	}
 	every := min(l.usual/ticksPerLatency, cmp.Or(l.decision.Next, longestTick), longestTick)
@@ -78,7 +84,16 @@ func (l *Limiter) consult(w Window) {
 	if math.IsNaN(d.Limit) {
 		d.Limit = l.decision.Limit
 	}
-	l.decision, l.usual = d, cmp.Or(max(d.Baseline, 0), w.Mean, l.usual)
+	d.Baseline, d.Capacity = max(d.Baseline, 0), capacityOrZero(d.Capacity)
+	l.decision, l.usual = d, cmp.Or(d.Baseline, w.Mean, l.usual)
+}
+
+// capacityOrZero takes a capacity that no backend could have for unknown.
+func capacityOrZero(perSecond float64) float64 {
+	if perSecond > 1e-9 && perSecond < 1e18 {
+		return perSecond
+	}
+	return 0
 }
 
 // tell passes a call's end to the Decision's OnCall.
@@ -104,11 +119,14 @@ func (l *Limiter) enforce(cause weir.Cause) {
 	d := &l.decision
 	l.setLimit(cmp.Or(cause, d.Cause))
 	for len(l.groups) < len(d.Groups) {
-		l.groups = append(l.groups, new(group))
+		g := new(group)
+		g.set(l.high, 0, l.now)
+		l.groups = append(l.groups, g)
 	}
 	for i, r := range l.routes {
 		if r.decision = (RouteDecision{}); i < len(d.Routes) {
 			r.decision = d.Routes[i]
+			r.decision.Baseline, r.decision.Capacity = max(r.decision.Baseline, 0), capacityOrZero(r.decision.Capacity)
 		}
 		var g *group
 		if n := r.decision.Group; n > 0 && n <= len(d.Groups) {
@@ -119,7 +137,7 @@ func (l *Limiter) enforce(cause weir.Cause) {
 		}
 	}
 	for i, g := range d.Groups {
-		if !math.IsNaN(g.Limit) && l.groups[i].set(clamp(g.Limit, l.config.floor(), l.high), l.groups[i].inFlight) {
+		if !math.IsNaN(g.Limit) && l.groups[i].set(clamp(g.Limit, l.config.floor(), l.high), l.groups[i].inFlight, l.now) {
 			l.note(cmp.Or(cause, g.Cause))
 		}
 	}
@@ -130,7 +148,7 @@ func (l *Limiter) enforce(cause weir.Cause) {
 }
 
 func (l *Limiter) setLimit(cause weir.Cause) {
-	if l.limit.set(clamp(l.decision.Limit, max(l.config.floor(), 1), l.high), l.inFlight) {
+	if l.limit.set(clamp(l.decision.Limit, max(l.config.floor(), 1), l.high), l.inFlight, l.now) {
 		l.note(cause)
 	}
 }

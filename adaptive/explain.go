@@ -72,7 +72,7 @@ func (r *route) explainEvidence() string {
 	case r.ceiling < ceiling:
 		return "With more in flight it missed its latency target."
 	case r.decision.Evidence != nil:
-		return r.decision.Evidence.String()
+		return fmt.Sprint(r.decision.Evidence) // which survives a panic
 	case r.state == weir.Troubled:
 		return subject(r.Name) + " misses its latency target even with fewer calls in flight, so none is refused for that."
 	}
@@ -102,7 +102,7 @@ func (l *Limiter) explainAll(level weir.Level) string {
 		return l.explainLimit()
 	}
 	slices.SortStableFunc(worst, func(a, b *route) int {
-		return cmp.Or(cmp.Compare(b.state, a.state), cmp.Compare(b.InFlight, a.InFlight))
+		return cmp.Or(cmp.Compare(b.state, a.state), cmp.Compare(b.work, a.work))
 	})
 	var sentences []string
 	for i, r := range worst {

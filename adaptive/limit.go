@@ -24,21 +24,37 @@ type limit struct {
 	// The parts of value, and what dither has yet to give out.
 	whole           int
 	fraction, carry float64
-	// backlog is what is left of the calls that were in flight at the last cut.
-	backlog int
+	// backlog is the fewest in flight since the last cut, at cutAt. It runs down once the
+	// calls from before that, of which older are left, have ended.
+	backlog, older int
+	cutAt          time.Duration
 }
 
 // set reports whether the limit has changed.
-func (m *limit) set(value float64, inFlight int) bool {
+func (m *limit) set(value float64, inFlight int, now time.Duration) bool {
 	if value == m.value {
 		return false
 	}
 	if value < m.value || m.value == 0 {
-		m.backlog = inFlight
+		m.cut(inFlight, now)
 	}
 	whole, fraction := math.Modf(value)
 	m.value, m.whole, m.fraction, m.room = value, int(whole), fraction, int(whole)
 	return true
+}
+
+func (m *limit) cut(inFlight int, now time.Duration) {
+	m.backlog, m.older, m.cutAt = inFlight, inFlight, now
+}
+
+// end notes the end of a call that began at start.
+func (m *limit) end(start time.Duration) {
+	if m.older == 0 {
+		m.backlog = max(m.backlog-1, 0)
+	} else if start <= m.cutAt {
+		m.older--
+	}
+	m.dither()
 }
 
 // dither gives room the whole numbers around the limit in turn, so that they average to it.

@@ -165,19 +165,20 @@ func (l *Limiter) hasRoom(r *route, request *weir.Request, begun bool) bool {
 
 func favoured(favour float64, headroom int) int { return int(favour*float64(headroom) + 0.5) }
 
-// usable is the room that the cores leave.
+// usable is the room that the cores leave, with that of stuck calls given back.
 func (l *Limiter) usable() int {
+	room := l.limit.room
 	if l.cpu == weir.CPUSwamped && l.decision.Swamped > 0 {
-		return min(l.limit.room, max(l.decision.Swamped, l.config.MinLimit))
+		room = min(room, max(l.decision.Swamped, l.config.MinLimit))
 	}
-	return l.limit.room
+	return min(room+l.stuck, int(l.high))
 }
 
 // noteCPU takes in a call's word on the cores.
 func (l *Limiter) noteCPU(cpu weir.CPU) {
 	if l.cpu = cpu; l.usable() < l.limit.room {
 		l.note(CauseSwamped)
-		l.limit.backlog = l.inFlight
+		l.limit.cut(l.inFlight, l.now)
 	}
 }
 

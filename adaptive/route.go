@@ -28,6 +28,8 @@ const (
 	overtakeFactor, longestMemory, leastOvertake = 1.5, 512, 10 * time.Millisecond
 	// It is also stuck after stuckFactor mean latencies, and never in under leastStuck.
 	stuckFactor, leastStuck = 50, time.Second
+	// Until a call has succeeded, it takes firstStuck.
+	firstStuck = time.Minute
 )
 
 // A route is the limiter's state for one kind of call.
@@ -145,10 +147,10 @@ func (l *Limiter) sample(r *route) int {
 // hang or a leak does: those that have been overtaken by far, or have run for very
 // long. It reports whether there were any.
 func (r *route) writeOff(now time.Duration) (found bool) {
-	if r.Calls.Served == 0 {
-		return false
-	}
 	before := max(r.overtaker-max(scale(r.longest, overtakeFactor), leastOvertake), now-max(stuckFactor*r.Calls.Mean, leastStuck))
+	if r.Calls.Served == 0 {
+		before = now - firstStuck
+	}
 	for ; r.live != nil && r.live.start < before; r.live = r.live.link.Newer() {
 		if !r.live.streaming {
 			r.live.stuck, found = true, true

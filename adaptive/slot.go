@@ -116,8 +116,8 @@ func (l *Limiter) finish(s *slot, o weir.Outcome) {
 	if len(l.spare) < maxSpareSlots {
 		l.spare = append(l.spare, s)
 	}
-	if l.limit.dither(); r.group != nil {
-		r.group.dither()
+	if l.limit.end(s.start); r.group != nil {
+		r.group.end(s.start)
 		if until := s.start + r.decision.Cost; o == weir.Overload && until > l.now {
 			r.group.pushed, r.group.inFlight = append(r.group.pushed, until), r.group.inFlight+1
 		} else if o == weir.Success {
@@ -129,7 +129,6 @@ func (l *Limiter) finish(s *slot, o weir.Outcome) {
 // measure takes in a call's latency, at its end or its first event.
 func (l *Limiter) measure(s *slot, o weir.Outcome, took time.Duration) {
 	r := s.route
-
 	if l.decision.OnCall != nil && (o == weir.Success || o == weir.Overload) {
 		l.tell(Call{Start: s.start, Took: took, InFlight: int32(l.inFlight), Outcome: o})
 	}
@@ -177,9 +176,16 @@ func (s *slot) Event(number uint64) {
 }
 
 // Resume implements [weir.StreamSlot].
-func (s *slot) Resume(uint64) {
-	if s.untimed.Load() <= 1 {
-		s.gapFrom.Store(int64(s.limiter.clock.Now()))
+func (s *slot) Resume(number uint64) {
+	if s.untimed.Load() > 1 {
+		return
+	}
+	l := s.limiter
+	now := l.clock.Now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if s.number == number {
+		s.gapFrom.Store(int64(now))
 	}
 }
 

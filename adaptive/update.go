@@ -77,5 +77,5 @@ func (l *Limiter) configure(c Config) error {
 // same reports whether two algorithms are equal. DeepEqual takes no two functions
 // for equal, so it cannot tell that a Rule is the very one in use.
 func same(a, b Algorithm) bool {
-	return reflect.ValueOf(a) == reflect.ValueOf(b) || reflect.DeepEqual(a, b) //nolint:govet // it is their identity that matters
+	return reflect.ValueOf(a) == reflect.ValueOf(b) || reflect.DeepEqual(a, b)
 }

@@ -29,7 +29,7 @@ func (w *Window) SetLength(length time.Duration) {
 
 // Add counts a duration that ended at now, and returns its bucket.
 func (w *Window) Add(now, d time.Duration) Bucket {
-	if now >= w.ends {
+	if now >= w.ends || w.newest == nil {
 		w.slide(now)
 	}
 	return w.newest.Add(d)
@@ -38,6 +38,8 @@ func (w *Window) Add(now, d time.Duration) Bucket {
 func (w *Window) slide(now time.Duration) {
 	if w.newest != nil {
 		w.newest.AddTo(&w.past)
+	} else {
+		w.ends = min(w.ends, now) // a clock may read below zero
 	}
 	passed := (now-w.ends)/w.step + 1
 	w.ends += passed * w.step
@@ -55,7 +57,7 @@ func (w *Window) slide(now time.Duration) {
 
 // Recent makes into a copy of the durations that are in the window at now.
 func (w *Window) Recent(now time.Duration, into *Sketch) {
-	if now >= w.ends {
+	if now >= w.ends || w.newest == nil {
 		w.slide(now)
 	}
 	into.Reset()
