@@ -209,12 +209,18 @@ func (b *bottleneck) compareLoad() {
 		offered, rejected, demand, carried = offered+admitted+refused, rejected+refused, demand+(admitted+refused)*slots, carried+admitted*slots
 	}
 	idle := rejected == 0 && (b.roomy > 0 && offered >= fitsCalls || offered < fitsCalls && length > rest && b.inFlight() == 0)
+	if idle := b.idle(); idle > 0 && b.probe == nil {
+		b.capacity = max(b.capacity, carried/max(1-idle, fullShare))
+	}
 	fits := demand*(1+2/math.Sqrt(offered)) < fitsBelow*b.capacity
 	switch {
 	case idle, fits && offered >= fitsCalls && b.probe == nil:
 		for _, r := range b.members {
 			if r.overloadedUntil = b.now + memory/2*r.cost(); !b.lasting && fits { // the queue would have gone by itself
 				r.excuse(float64(r.found))
+			}
+			if demand > fullShare*b.capacity && b.roomy > 0 { // so near its capacity there would be a queue
+				r.capacity = 0
 			}
 		}
 		b.lift()

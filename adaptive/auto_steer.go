@@ -26,8 +26,8 @@ const (
 
 	// leastWaiting calls keep a few busy cores over 90% busy at twice their capacity.
 	leastWaiting = 2.3
-	// tinyLimit does the same for a single worker.
-	tinyLimit = 3.3
+	// A backend of a worker or two needs a longer queue while more than mostIdle of the calls find it idle.
+	mostIdle = 0.15
 	// With over waitingPerCore calls in flight and no queue, most wait for something other
 	// than a core. The few that compute hold up the rest for a time slice or two each, so
 	// it takes a mean wait of timeSlices to keep the cores busy.
@@ -204,21 +204,28 @@ func (b *bottleneck) next(q reading, aim float64) (limit float64, cause weir.Cau
 	}
 	if b.cpu != weir.CPUFree { // refusals take the same cores, so a short wait is better
 		limit = max(limit, min(b.work(), firstCalls)+leastWaiting, b.throughput()*leastWait.Seconds()/2)
-	} else if b.tiny() {
-		limit = max(limit, tinyLimit)
+	} else if idle := b.idle(); idle > mostIdle && b.pressed() {
+		limit, cause = max(limit, b.limit*(1+tolerance)), CauseRoom
+	} else if idle > mostIdle/2 {
+		limit = max(limit, b.limit)
 	}
 	return limit, cause
 }
 
-// tiny reports whether the backend is just one worker, which would often idle
-// with no call waiting. There, unlike at a fleet's member with as small a share,
-// calls that find no other in flight are clearly the quicker.
-func (b *bottleneck) tiny() bool {
-	if b.work() > tinyLimit/2 || len(b.members) > 1 {
-		return false
-	}
+// idle is the share of the latest calls that found a backend of a worker or two with
+// nothing to do. It is zero for a fleet's member with as small a share, whose calls
+// are no quicker when it has no other in flight.
+func (b *bottleneck) idle() float64 {
 	s := b.members[0].calls
-	return s.drains(span{b.heldAt, b.now - s.ripe()}.of(s.Recent))
+	if b.work() > firstCalls || len(b.members) > 1 {
+		return 0
+	}
+	calls := span{b.heldAt, b.now - s.ripe()}.of(s.Recent)
+	if !s.drains(calls) {
+		return 0
+	}
+	alone, others := s.split(calls[max(len(calls)-rateCalls, 0):], 1)
+	return alone.calls() / (alone.calls() + others.calls())
 }
 
 // formula is Auto's own rule. Change is the log of what would bring latency to the aim.

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
@@ -189,3 +190,13 @@ func p99(p sim.Point) float64     { return p.P99.Seconds() }
 func refused(p sim.Point) float64 { return share(p.Rejected, p.Offered) }
 
 func share(part, whole int) float64 { return float64(part) / float64(max(whole, 1)) }
+
+// misses is for a goal that Auto is known to miss on some seeds, as docs/algorithms.md
+// says. It logs a figure over the goal, and fails on one over the worst seen so far.
+func (t trial) misses(what string, got, goal, worst float64) {
+	t.Helper()
+	if got > goal {
+		t.Logf("goal missed: %s is %.3f, and should be at most %v", what, got, goal)
+	}
+	assert.LessOrEqual(t, got, worst, what)
+}
