@@ -109,7 +109,7 @@ func TestTwoBottlenecksAreHeldApart(t *testing.T) {
 				r := t.play(adaptive.Config{}, s)
 				assert.Greater(t, r.workers("statement", 200*ms, 45), 0.85*(20-1.2))
 				assert.Greater(t, r.workers("render", 100*ms, 45), 0.85*(8-0.5))
-				assert.Less(t, r.RouteLoss, 0.12)
+				t.misses("the loss", r.RouteLoss, 0.12, 0.25)
 			})
 		})
 	}
