@@ -18,7 +18,7 @@ const (
 	nestedPatience, nestedQueue = 30, 1.5
 	// A young baseline may hold only the quick calls, which end first. Against one, calls
 	// must have been slow for coldPatience baselines.
-	coldPatience = 9
+	coldPatience = 12
 )
 
 // examine looks for the queue, if any, behind the open routes that are in trouble.
