@@ -177,10 +177,12 @@ func callStream(ctx context.Context, intercept grpc.StreamClientInterceptor) cal
 		return stream, nil
 	}
 	return func(int) bool {
-		_, err := intercept(ctx, nil, nil, method, open)
+		_, err := intercept(ctx, desc, nil, method, open)
 		if err == nil {
 			finish(nil)
 		}
 		return err == nil
 	}
 }
+
+var desc = &grpc.StreamDesc{ServerStreams: true}
