@@ -17,7 +17,7 @@ const (
 	Failure
 	// Overload is a timeout or pushback. It counts for breakers and limiters.
 	Overload
-	// Ignore only frees the slot: a cancel, a client's mistake, a stream.
+	// Ignore only frees the slot: a cancel, a client's mistake, a stream with no event.
 	Ignore
 	// Unused is a call that never ran. Whatever it was charged is refunded.
 	Unused

@@ -97,7 +97,7 @@ func (s *signal) study() {
 		return
 	default:
 		s.learn(p, baselineCalls)
-		s.trusted = s.trusted || s.profile.calls() > trustedCalls
+		s.trusted = s.trusted || s.calls() > trustedCalls
 	}
 	var total, n float64
 	for _, c := range calls {

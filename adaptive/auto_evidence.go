@@ -38,7 +38,7 @@ func (e *evidence) String() string {
 	case e.took == 0:
 		return fmt.Sprintf("%s the %s stopped succeeding.", with, e.signal)
 	}
-	return fmt.Sprintf("%s the %s took %v instead of %v. They now take %v.", with, e.signal, brief(e.took), brief(e.usual), brief(e.signal.Series.latest()))
+	return fmt.Sprintf("%s the %s took %v instead of %v. They now take %v.", with, e.signal, brief(e.took), brief(e.usual), brief(e.signal.latest()))
 }
 
 // String names what s measures.

@@ -85,7 +85,7 @@ func (a *auto) pilingUp(set []*signal) bool {
 		grew:    growing(set, 0) || growing(set, 0.6),
 		stalled: sum(set, func(s *signal) float64 { return float64(s.route.completed() - s.completed) }) < backlog,
 	}
-	if !p.grew && !(p.stalled && collapsing(set)) {
+	if !p.grew && (!p.stalled || !collapsing(set)) {
 		return false
 	}
 	a.cut(a.slowLike(s), p)

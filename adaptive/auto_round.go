@@ -160,7 +160,7 @@ func (b *bottleneck) noise() float64 {
 	return b.compare(func(s *signal) compare.Rise {
 		r := s.here.worse(&s.profile)
 		if r.Error != unknown {
-			r.Error *= math.Sqrt(s.profile.calls() / (s.profile.calls() + s.here.calls()))
+			r.Error *= math.Sqrt(s.calls() / (s.profile.calls() + s.here.calls()))
 		}
 		return r
 	}).Error

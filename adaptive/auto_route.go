@@ -147,7 +147,7 @@ func (r *watched) rising() bool { return r.backlog() > 2*(1+r.swing()) }
 
 // slack is a backlog that chance would not give r. At a small backend, chance gives a lot.
 func (r *watched) slack() float64 {
-	if r.calls.profile.calls() < 2*trustedCalls {
+	if r.calls.calls() < 2*trustedCalls {
 		return firstSlack
 	}
 	return clamp(slackFactor*r.chance, leastSlack+2*r.swing(), mostSlack)

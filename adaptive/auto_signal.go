@@ -113,7 +113,7 @@ func (s *signal) look() {
 		}
 	}
 	switch {
-	case s.rise.Log <= slowRise, !s.slow && n > 2*max(recentCalls, int(s.profile.calls())):
+	case s.rise.Log <= slowRise, !s.slow && n > 2*max(recentCalls, int(s.calls())):
 		s.restart(stretch.to)
 	case s.slow && n >= 3*firstCalls && s.worse(calls[:n/3]).Log < slowRise: // it began later than it seemed
 		s.since = calls[n/3].Start

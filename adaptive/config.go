@@ -35,7 +35,7 @@ type Config struct {
 	MinLimit int
 	// MaxLimit is the most calls that are ever in flight. The default is 100,000.
 	MaxLimit int
-	// Target caps the limit to keep latency percentiles down. The default is none.
+	// Target caps each route's limit to keep its latency percentiles down. The default is none.
 	Target Target
 	// Queue lets calls wait for a slot. By default they are refused at once.
 	Queue Queue

@@ -4,7 +4,7 @@
 //	limit ← limit × Backoff    if a call met overload, or latency > Tolerance × baseline
 //	limit ← limit + Increase   otherwise
 //
-// A round holds only calls admitted under the present limit, so one event causes
+// After a cut, a round holds only calls admitted under the new limit, so one event causes
 // one cut however many calls it touches.
 //
 // Of the algorithms it reacts most readily to timeouts and pushback, and leaves

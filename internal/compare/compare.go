@@ -16,7 +16,7 @@ const (
 
 // A Rise is how much worse one set of calls fared than another.
 type Rise struct {
-	// Log is the difference in their mean log latencies, and Error its standard error.
+	// Log is the typical difference in their log latencies, and Error its standard error.
 	Log, Error float64
 }
 
