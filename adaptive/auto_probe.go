@@ -157,7 +157,8 @@ func (b *bottleneck) explain() {
 		b.confirmed = 0
 		b.stepDown(step * firstCut)
 	case trusted && !precise && !rise.Above(tolerance), p.routine && b.now-b.start < 2*b.latency():
-	case trusted && rise.Log < max(2*tolerance, rise.Error):
+	case trusted && rise.Log < max(2*tolerance, rise.Error),
+		p.routine && rise.Log < slowRise && b.members[0].calls.calls() < 2*trustedCalls: // a young baseline may be low by chance
 		b.splitSlow()
 		if b.confirmed++; rise.Log < -2*tolerance {
 			b.confirmed = 0
