@@ -21,8 +21,9 @@ const (
 
 const chunk = `data: {"id":"chatcmpl-1","object":"chat.completion.chunk","model":"mock","choices":[{"index":0,"delta":%s,"finish_reason":%s}]}` + "\n\n"
 
-// A mock streams chat completions in OpenAI's format, and sends its headers at once.
-// Answers beyond its slots wait for one or, if it is shared, slow all of them down.
+// A mock streams chat completions in OpenAI's format, and sends its headers and an
+// empty chunk at once. Answers beyond its slots wait for one or, if it is shared, slow
+// all of them down.
 type mock struct {
 	shared bool
 	taken  chan struct{}
@@ -36,7 +37,7 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = r.Body.Close() // which reads it, so that net/http sees a hang-up
 	flush := http.NewResponseController(w).Flush
 	w.Header().Set("Content-Type", "text/event-stream")
-	fmt.Fprint(w, ": keep-alive\n\n")
+	fmt.Fprintf(w, ": keep-alive\n\n"+chunk, `{"role":"assistant"}`, "null")
 	_ = flush() // a caller that has gone ends the context
 	if !m.shared {
 		select {

@@ -8,9 +8,6 @@ type Link[T any] struct {
 	item         *T
 }
 
-// Older returns the item before, or nil.
-func (k *Link[T]) Older() *T { return k.older.owner() }
-
 // Newer returns the item after, or nil.
 func (k *Link[T]) Newer() *T { return k.newer.owner() }
 

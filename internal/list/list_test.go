@@ -15,14 +15,6 @@ type item struct {
 	link list.Link[item]
 }
 
-func walk(from *item, next func(*list.Link[item]) *item) []int {
-	ids := []int{}
-	for ; from != nil; from = next(&from.link) {
-		ids = append(ids, from.id)
-	}
-	return ids
-}
-
 func TestAListAgreesWithASlice(t *testing.T) {
 	var l list.List[item]
 	rng, items, want := rand.New(rand.NewPCG(1, 2)), make([]item, 5), []int{}
@@ -35,10 +27,12 @@ func TestAListAgreesWithASlice(t *testing.T) {
 			want = slices.Delete(want, at, at+1)
 			l.Remove(&it.link)
 		}
-		backwards := walk(l.Newest(), (*list.Link[item]).Older)
-		slices.Reverse(backwards)
-		require.Equal(t, want, backwards)
-		require.Equal(t, want, walk(l.Oldest(), (*list.Link[item]).Newer))
+		got := []int{}
+		for it := l.Oldest(); it != nil; it = it.link.Newer() {
+			got = append(got, it.id)
+			require.Equal(t, it.link.Newer() == nil, it == l.Newest())
+		}
+		require.Equal(t, want, got)
 		require.Equal(t, len(want), l.Len())
 	}
 }
