@@ -3,7 +3,9 @@ package weir
 import (
 	"context"
 	"errors"
+	"slices"
 
+	"github.com/weir/weir/internal/record"
 	"github.com/weir/weir/internal/ticket"
 )
 
@@ -13,12 +15,33 @@ import (
 // The gate is told the [OutcomeOf] the call's error, or of the context's if that
 // has ended. A panic is a [Failure], and goes on unchanged. A request of normal
 // priority takes the context's.
+//
+// A call made with the context of a request that middleware admitted shares the fate
+// of that request's other calls. If a limiter refuses it or it times out, and the
+// request then fails, the request counts as [Overload].
 func Do(ctx context.Context, gate Gate, r Request, call func(context.Context) error) error {
-	permit, err := gate.Acquire(ctx, inherit(ctx, r))
-	if err != nil {
-		return err
+	record.Want()
+	if r.Origin == 0 {
+		r.Origin = record.Origin(ctx)
+		r.Nested = r.Nested || r.Origin != 0
 	}
-	return run(ctx, permit, call)
+	permit, err := gate.Acquire(ctx, inherit(ctx, r))
+	if err == nil {
+		err = run(ctx, permit, call)
+	}
+	if err != nil && metOverload(ticket.Cause(ctx, err)) {
+		record.NoteOverload(ctx)
+	}
+	return err
+}
+
+// metOverload reports whether fewer calls in flight might have averted err. One
+// user's spent rate is no reason to shed the requests of others.
+func metOverload(err error) bool {
+	if refusal, ok := errors.AsType[*Rejection](err); ok {
+		return slices.Contains([]Reason{AtLimit, QueueFull, Stale, Deadline}, refusal.reason)
+	}
+	return OutcomeOf(err) == Overload
 }
 
 func inherit(ctx context.Context, r Request) Request {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/pacer"
+	"github.com/weir/weir/internal/record"
 )
 
 const (
@@ -41,7 +42,7 @@ type hostTime struct {
 
 // NewClient returns a Client for gate. Unless it backs off, it has no throttles or pacers.
 func NewClient(gate weir.Gate, backsOff bool) *Client {
-	hasClients.Store(true)
+	record.Want()
 	return &Client{gate: gate, keyed: keepsHostsApart(gate), backsOff: backsOff}
 }
 
@@ -68,7 +69,7 @@ func (c *Client) Begin(ctx context.Context, host string, r weir.Request) (Call, 
 	}
 	call.throttle.Done(weir.Unused)
 	if refusal := RejectionOf(err); refusal != nil && WorthRetrying(refusal.Reason()) || errors.Is(err, context.DeadlineExceeded) {
-		noteOverload(ctx)
+		record.NoteOverload(ctx)
 	}
 	return Call{}, err
 }
@@ -145,7 +146,7 @@ func (c *Call) Accepted(q pacer.Quota) {
 // Done ends a call that its server did not refuse.
 func (c *Call) Done(o weir.Outcome) {
 	if o == weir.Overload {
-		noteOverload(c.ctx)
+		record.NoteOverload(c.ctx)
 	}
 	c.gate.Done(o)
 	if o != weir.Unused {
@@ -158,7 +159,7 @@ func (c *Call) Done(o weir.Outcome) {
 // given wait or none. That is for the pacer to act on: fewer calls in flight is no
 // cure, and a limiter that tried it would fight the pacer.
 func (c *Call) OverRate(wait time.Duration, q pacer.Quota) {
-	noteOverload(c.ctx)
+	record.NoteOverload(c.ctx)
 	if c.answer(pacer.Answer{Refused: true, Wait: wait, Quota: q}) {
 		c.Done(weir.Ignore)
 	} else {
@@ -180,7 +181,7 @@ func (c *Call) Unavailable(wait time.Duration) {
 // Overloaded ends a call that failed because of overload at or behind its server.
 // A limiter that several hosts share is not told, since it would cut the calls to all.
 func (c *Call) Overloaded() {
-	noteOverload(c.ctx)
+	record.NoteOverload(c.ctx)
 	if turn := c.client.turn.Load(); turn != nil && time.Since(turn.time) < companyLasts {
 		c.Done(weir.Ignore)
 	} else {

@@ -1,7 +1,6 @@
 package admit
 
 import (
-	"context"
 	"hash/maphash"
 	"strconv"
 	"strings"
@@ -60,13 +59,6 @@ func traceID(traceparent string) string {
 		return id
 	}
 	return ""
-}
-
-// Nest marks r as nested, with its request's origin, if ctx is that of an admitted request.
-func Nest(ctx context.Context, r *weir.Request) {
-	if record := recordOf(ctx); record != nil {
-		r.Nested, r.Origin = true, record.sharedOrigin()
-	}
 }
 
 // OriginFor returns the value of [OriginHeader] for c, an outgoing call that r

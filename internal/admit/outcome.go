@@ -7,7 +7,17 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/record"
 )
+
+// Blame amends the default judgement of a request. If it did not succeed after one
+// of its calls met overload, that is why, whatever its handler answered.
+func Blame(r *record.Record, o weir.Outcome) weir.Outcome {
+	if o != weir.Success && o != weir.Unused && r.Overloaded() {
+		return weir.Overload
+	}
+	return o
+}
 
 // UnlessEnded amends the default judgement of a server's stream whose context has ended.
 // A deadline is how a quiet stream is meant to end, so it says no more than a cancel.

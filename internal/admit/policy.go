@@ -9,6 +9,7 @@ import (
 	"net/url"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/record"
 )
 
 // The headers in which a call's priority and tenant travel. gRPC spells them in
@@ -89,7 +90,8 @@ func (p *Policy[C]) Inbound(ctx context.Context, c C, r *weir.Request, header fu
 // about to make. It returns the values of the headers to go with it, of which an
 // empty one must not be sent. Only a trusted server is told the tenant.
 func (p *Policy[C]) Outbound(ctx context.Context, c C, r *weir.Request) (priority, tenant string) {
-	r.Priority = weir.PriorityFrom(ctx)
+	r.Priority, r.Origin = weir.PriorityFrom(ctx), record.Origin(ctx)
+	r.Nested = r.Origin != 0
 	r.Tenant, _ = ctx.Value(tenantKey{}).(string)
 	p.amend(c, r)
 	if r.Priority != weir.Normal {

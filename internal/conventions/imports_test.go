@@ -92,7 +92,7 @@ func TestImportsRunDownwards(t *testing.T) {
 		}
 		imports++
 		if from == module {
-			assert.Contains(t, []string{"internal/check", "internal/ticket"}, to, "package weir is at the bottom")
+			assert.Contains(t, []string{"internal/check", "internal/record", "internal/ticket"}, to, "package weir is at the bottom")
 			continue
 		}
 		from = strings.TrimPrefix(from, module+"/")

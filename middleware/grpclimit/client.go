@@ -120,7 +120,6 @@ func targetOf(cc *grpc.ClientConn) string {
 
 // outgoing completes r, and returns a context that passes on its priority and tenant.
 func (s *settings) outgoing(c Call, r *weir.Request) context.Context {
-	admit.Nest(c.Context, r)
 	priority, tenant := s.Outbound(c.Context, c, r)
 	ctx := rpc.WithOutgoing(rpc.WithOutgoing(c.Context, PriorityKey, priority), TenantKey, tenant)
 	return rpc.WithOutgoing(ctx, originKey, s.OriginFor(c, r))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/admit"
+	"github.com/weir/weir/internal/record"
 	"github.com/weir/weir/internal/route"
 	"github.com/weir/weir/internal/rpc"
 	"github.com/weir/weir/internal/runq"
@@ -50,30 +51,30 @@ func UnaryServerInterceptor(gate weir.Gate, opts ...Option) grpc.UnaryServerInte
 		outcome := weir.Failure
 		defer func() { permit.Done(outcome) }()
 		handlerCtx = cmp.Or(handlerCtx, ctx)
-		var record *admit.Record
-		if admit.HasClients() {
-			record = new(admit.Record)
-			handlerCtx = record.Begin(handlerCtx, request.Origin)
-			defer record.End()
+		var calls *record.Record
+		if record.Wanted() {
+			calls = new(record.Record)
+			handlerCtx = calls.Begin(handlerCtx, request.Origin)
+			defer calls.End()
 		}
 		turn := queue.Begin()
 		resp, err := handler(handlerCtx, req)
 		queue.End(turn)
-		outcome = s.judgeServed(call, err, outcomeOf(ctx, err), record, trusted)
+		outcome = s.judgeServed(call, err, outcomeOf(ctx, err), calls, trusted)
 		return resp, err
 	}
 }
 
 // judgeServed completes o, the default judgement of a call whose handler has
 // returned err. It tells a trusted caller if overload further down was the cause.
-func (s *settings) judgeServed(c Call, err error, o weir.Outcome, record *admit.Record, trusted bool) weir.Outcome {
+func (s *settings) judgeServed(c Call, err error, o weir.Outcome, calls *record.Record, trusted bool) weir.Outcome {
 	if err != nil && rpc.RefusedOn(rpc.Server, err) {
 		return weir.Unused
 	}
-	if err != nil && trusted && record.Overloaded() {
+	if err != nil && trusted && calls.Overloaded() {
 		_ = grpc.SetTrailer(c.Context, metadata.Pairs(overloadKey, "1")) // fails only if the caller has gone
 	}
-	return s.judge(c, err, record.Outcome(o))
+	return s.judge(c, err, admit.Blame(calls, o))
 }
 
 // StreamServerInterceptor opens only the streams that gate admits, and answers
@@ -129,7 +130,7 @@ func StreamServerInterceptor(gate weir.Gate, opts ...Option) grpc.StreamServerIn
 // A serverStream reports its messages to its permit.
 type serverStream struct {
 	grpc.ServerStream
-	record admit.Record
+	record record.Record
 	permit weir.Permit
 	sent   atomic.Bool
 }

@@ -20,7 +20,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/admit"
+	"github.com/weir/weir/internal/record"
 	"github.com/weir/weir/internal/tally"
 	"github.com/weir/weir/internal/testkit/gatetest"
 	"github.com/weir/weir/internal/testkit/rpctest"
@@ -237,7 +237,7 @@ func TestServerOptions(t *testing.T) {
 func TestServerAllocatesOnlyForTheCallsThatItMayMake(t *testing.T) {
 	i, info := grpclimit.UnaryServerInterceptor(fixed(t, 1)), &grpc.UnaryServerInfo{FullMethod: unaryMethod}
 	handler := func(_ context.Context, req any) (any, error) { return req, nil }
-	assert.InDelta(t, tally.OneIf(admit.HasClients()), testing.AllocsPerRun(1000, func() { _, _ = i(t.Context(), info, info, handler) }), 0)
+	assert.InDelta(t, tally.OneIf(record.Wanted()), testing.AllocsPerRun(1000, func() { _, _ = i(t.Context(), info, info, handler) }), 0)
 }
 
 type noTrailers struct{ grpc.ServerTransportStream }

@@ -1,6 +1,8 @@
 package httplimit_test
 
 import (
+	"context"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/admit"
+	"github.com/weir/weir/internal/record"
 	"github.com/weir/weir/internal/testkit/gatetest"
 	"github.com/weir/weir/middleware/httplimit"
 )
@@ -32,5 +35,31 @@ func TestAServerTiesItsCallsToItsRequest(t *testing.T) {
 		assert.Equal(t, trusted, server.Requests()[0].Nested)
 		assert.Equal(t, trusted, client.Requests()[0].Origin == 0x2a)
 		assert.Equal(t, trusted, w.Header().Get(admit.OverloadHeader) == "1")
+	}
+}
+
+func TestDoTiesAQueryToItsRequest(t *testing.T) {
+	record.Want() // as the program's first Do would have
+	for err, want := range map[error]weir.Outcome{
+		weir.Reject(weir.AtLimit, 0):  weir.Overload,
+		context.DeadlineExceeded:      weir.Overload,
+		weir.Reject(weir.OverRate, 0): weir.Failure,
+		io.ErrUnexpectedEOF:           weir.Failure,
+	} {
+		var server, database gatetest.Recorder
+		query := func(context.Context) error { return nil }
+		get(t.Context(), guarded(&server, func(w http.ResponseWriter, r *http.Request) {
+			assert.NoError(t, weir.Do(r.Context(), &database, weir.Request{}, query))
+			assert.Zero(t, testing.AllocsPerRun(10, func() { _ = weir.Do(r.Context(), weir.Chain(), weir.Request{}, query) }))
+			assert.NoError(t, weir.Do(r.Context(), &database, weir.Request{}, query))
+			assert.Error(t, weir.Do(r.Context(), gatetest.Refusing{Err: err}, weir.Request{}, query))
+			w.WriteHeader(http.StatusInternalServerError)
+		}), "/")
+
+		server.Await(t, want)
+		queries := database.Requests()
+		assert.True(t, queries[0].Nested)
+		assert.NotZero(t, queries[0].Origin)
+		assert.Equal(t, queries[0], queries[1])
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/admit"
+	"github.com/weir/weir/internal/record"
 	"github.com/weir/weir/internal/route"
 	"github.com/weir/weir/internal/runq"
 	"github.com/weir/weir/internal/web"
@@ -66,7 +66,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	handlerCtx, trusted := s.Inbound(ctx, r, &request, headerOf)
 	deadline := s.writeDeadline(ctx)
 
-	recorded, small := admit.HasClients(), hasSmallBody(r)
+	recorded, small := record.Wanted(), hasSmallBody(r)
 	needs := needs{body: hasBody(r), copy: handlerCtx != nil || recorded || hasBody(r) && !small}
 	var c call
 	waiting := ctx
@@ -155,7 +155,7 @@ type call struct {
 // a large body. net/http goes by the type of a large body, so the server's must stay.
 type requestCopy struct {
 	request http.Request
-	record  admit.Record
+	record  record.Record
 }
 
 type needs struct{ body, copy bool }

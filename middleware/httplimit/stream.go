@@ -71,6 +71,6 @@ func (w *writer) afterSend(p *pace) {
 // endStream reports the last event, if it was not flushed, and judges the stream.
 func (w *writer) endStream(ctx context.Context, r *http.Request, status int, cut error) weir.Outcome {
 	w.beforeSend()
-	o := w.record.Outcome(admit.UnlessEnded(ctx, outcomeOf(status, cut)))
+	o := admit.Blame(w.record, admit.UnlessEnded(ctx, outcomeOf(status, cut)))
 	return admit.StreamOutcome(w.server.amend(Result{r, status, cut, o}), w.stream.reported)
 }

@@ -57,7 +57,6 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx := r.Context()
 	name, named := t.routes.Name(cmp.Or(r.Method, http.MethodGet), r.URL.Path)
 	request := weir.Request{Key: r.URL.Host, Route: name}
-	admit.Nest(ctx, &request)
 	priority, tenant := t.Outbound(ctx, r, &request)
 	sent := web.WithHeader(web.WithHeader(r, PriorityHeader, priority), TenantHeader, tenant)
 	sent = web.WithHeader(sent, admit.OriginHeader, t.OriginFor(r, &request))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/admit"
+	"github.com/weir/weir/internal/record"
 	"github.com/weir/weir/internal/web"
 )
 
@@ -30,7 +31,7 @@ type writer struct {
 	server   *server
 	admitted time.Duration        // on the clock of the server's queue
 	pace     atomic.Pointer[pace] // nil until the call might wait for its client
-	record   *admit.Record        // of the calls made for the request, or nil
+	record   *record.Record       // of the calls made for the request, or nil
 	unnamed  *http.Request        // set while the request's route waits for its status
 	status   int16
 	written  int16 // since the last flush, counted up to just over bufferedBytes
@@ -62,7 +63,7 @@ func (w *writer) finish(ctx context.Context, r *http.Request, cut error) {
 		running, slow = p.stop()
 	}
 	if running {
-		outcome = excuse(w.server.amend(Result{r, status, cut, w.record.Outcome(outcomeOf(status, cut))}), cut, slow)
+		outcome = excuse(w.server.amend(Result{r, status, cut, admit.Blame(w.record, outcomeOf(status, cut))}), cut, slow)
 	}
 }
 

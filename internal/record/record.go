@@ -1,22 +1,27 @@
-package admit
+// Package record ties a request that a server has admitted to the calls made for
+// it. They get its origin, and it learns whether any of them met overload.
+package record
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"sync/atomic"
-
-	"github.com/weir/weir"
 )
 
-var hasClients atomic.Bool
+var wanted atomic.Bool
 
-// HasClients reports whether the process has made a [Client]. Until it has,
-// nothing would read a [Record], so servers keep none.
-func HasClients() bool { return hasClients.Load() }
+// Want notes that the process makes calls through a gate.
+func Want() {
+	if !wanted.Load() {
+		wanted.Store(true)
+	}
+}
 
-// A Record ties an admitted request to the calls made for it. They get its origin,
-// and it learns whether any of them met overload.
-//
+// Wanted reports whether [Want] has been called. Until then nothing would read a
+// [Record], so servers need keep none.
+func Wanted() bool { return wanted.Load() }
+
 // A Record is the handler's context. Make it a field of something that the server
 // allocates anyway, and never reuse it. A nil Record has seen no calls.
 type Record struct {
@@ -49,15 +54,6 @@ func (r *Record) End() {
 // Overloaded reports whether a call made for the request was refused or timed out.
 func (r *Record) Overloaded() bool { return r != nil && r.overloaded.Load() }
 
-// Outcome amends the default judgement of the request. If it did not succeed after
-// one of its calls met overload, that is why, whatever its handler answered.
-func (r *Record) Outcome(o weir.Outcome) weir.Outcome {
-	if o != weir.Success && o != weir.Unused && r.Overloaded() {
-		return weir.Overload
-	}
-	return o
-}
-
 // Value makes the Record findable from the contexts derived from it.
 func (r *Record) Value(key any) any {
 	if _, ok := key.(recordKey); ok {
@@ -66,31 +62,35 @@ func (r *Record) Value(key any) any {
 	return r.Context.Value(key)
 }
 
-// recordOf returns the record of the innermost request in ctx that is still running, or nil.
-func recordOf(ctx context.Context) *Record {
+// of returns the record of the innermost request in ctx that is still running, or nil.
+func of(ctx context.Context) *Record {
 	r, _ := ctx.Value(recordKey{}).(*Record)
 	if r != nil && r.ended.Load() {
-		return recordOf(r.Context)
+		return of(r.Context)
 	}
 	return r
+}
+
+// Origin returns that of the request that ctx belongs to, or zero if there is none.
+func Origin(ctx context.Context) uint64 {
+	if r := of(ctx); r != nil {
+		return r.sharedOrigin()
+	}
+	return 0
 }
 
 // sharedOrigin returns the origin of all the request's calls. Where one middleware
 // wraps another, the two records have the same.
 func (r *Record) sharedOrigin() uint64 {
 	if r.origin.Load() == 0 {
-		origin := max(rand.Uint64(), 1)
-		if outer := recordOf(r.Context); outer != nil {
-			origin = outer.sharedOrigin()
-		}
-		r.origin.CompareAndSwap(0, origin)
+		r.origin.CompareAndSwap(0, cmp.Or(Origin(r.Context), rand.Uint64(), 1))
 	}
 	return r.origin.Load()
 }
 
-// noteOverload tells the request that ctx belongs to, if any, that a call met overload.
-func noteOverload(ctx context.Context) {
-	for r := recordOf(ctx); r != nil; r = recordOf(r.Context) {
+// NoteOverload tells the request that ctx belongs to, if any, that a call met overload.
+func NoteOverload(ctx context.Context) {
+	for r := of(ctx); r != nil; r = of(r.Context) {
 		r.overloaded.Store(true)
 	}
 }
