@@ -56,31 +56,32 @@ type Gate struct {
 	// booked as waived whenever it is read, so that no call pays for the count.
 	mu           sync.Mutex
 	seen, waived Rejections
-	// patience is given to calls, and ended to let go of those that wait.
-	patience atomic.Pointer[patience]
+	enforcing    atomic.Pointer[term]
 }
 
-type patience struct {
+// A term is a time in which a gate enforces.
+type term struct {
 	context.Context
 	end context.CancelFunc
 }
 
+func newTerm() *term {
+	ctx, end := context.WithCancel(context.Background())
+	return &term{ctx, end}
+}
+
 func newGate(added weir.Gate) *Gate {
 	g := &Gate{added: added, inner: weir.Chain(added)}
-	g.renewPatience()
+	g.enforcing.Store(newTerm())
 	return g
 }
 
-func (g *Gate) renewPatience() {
-	ctx, end := context.WithCancel(context.Background())
-	if old := g.patience.Swap(&patience{ctx, end}); old != nil {
-		old.end()
-	}
-}
+// Enforcing returns a context that is done once the mode is not Enforce. Clients go
+// by it to stop pacing and backing off.
+func (g *Gate) Enforcing() context.Context { return g.enforcing.Load().Context }
 
 // Acquire asks the inner gate, as far as the mode says to.
 func (g *Gate) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error) {
-	patience := g.patience.Load().Context // before the mode, so that no change falls between them
 	switch g.Mode() {
 	case Off:
 		g.unasked.Add(1)
@@ -90,6 +91,7 @@ func (g *Gate) Acquire(ctx context.Context, r weir.Request) (weir.Permit, error)
 		permit, _ := g.inner.Acquire(ctx, r) // a call that is refused runs with the zero Permit
 		return permit, nil
 	}
+	patience := g.Enforcing()
 	if r.Patience != nil { // this Gate is inside another
 		var cancel context.CancelFunc
 		patience, cancel = clock.Either(patience, r.Patience)
@@ -113,8 +115,11 @@ func (g *Gate) SetMode(m Mode) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.read()
+	if m == Enforce && g.Mode() != Enforce {
+		g.enforcing.Store(newTerm()) // first, so that a call which sees the mode finds its term
+	}
 	if g.mode.Store(uint32(min(m, Off))); m != Enforce {
-		g.renewPatience()
+		g.enforcing.Load().end()
 	}
 }
 

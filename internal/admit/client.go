@@ -25,14 +25,17 @@ const (
 //   - a throttle, once its route has been answered "unavailable" (503);
 //   - a pacer, once its route has been answered "too many requests" (429);
 //   - the user's gate.
+//
+// While the gate as a whole is in a dry run or off, calls go round the other two.
 type Client struct {
 	gate     weir.Gate
+	mode     mode // the gate's, or nil
 	keyed    bool // the gate keeps hosts apart by itself
 	backsOff bool
 	hosts    hosts
 	accepted recentCount
-	// turn is the host last called and when the calls turned to it from another.
-	turn atomic.Pointer[hostTime]
+	// lastHost is the host last called, and when the calls turned to it from another.
+	lastHost atomic.Pointer[hostTime]
 }
 
 type hostTime struct {
@@ -43,48 +46,49 @@ type hostTime struct {
 // NewClient returns a Client for gate. Unless it backs off, it has no throttles or pacers.
 func NewClient(gate weir.Gate, backsOff bool) *Client {
 	record.Want()
-	return &Client{gate: gate, keyed: keepsHostsApart(gate), backsOff: backsOff}
+	return &Client{gate: gate, mode: modeOf(gate), keyed: keepsHostsApart(gate), backsOff: backsOff}
 }
 
-// A Call is an admitted outgoing call. Only its first end counts.
+// A Call is an outgoing call. Only its first end counts.
 type Call struct {
-	ctx            context.Context
-	client         *Client
-	host           string
-	paced          pacer.Call
-	turn           pacer.Turn
-	sent           time.Time
-	throttle, gate weir.Permit
+	ctx              context.Context
+	client           *Client
+	host, route, key string
+	noWait           bool
+	unenforced       bool // it went round the throttle and the pacer, which hear nothing of it
+	turn             pacer.Turn
+	sent             time.Time
+	throttle, gate   weir.Permit
 }
 
-// Begin admits a call to host, or returns why not.
-func (c *Client) Begin(ctx context.Context, host string, r weir.Request) (Call, error) {
-	if !c.keyed {
-		c.turnTo(host)
+// Begin admits c, a zero Call, as the client's call to host, or returns why not.
+func (c *Call) Begin(ctx context.Context, client *Client, host string, r *weir.Request) error {
+	if !client.keyed {
+		client.turnTo(host)
 	}
-	call := Call{ctx: ctx, client: c, host: host, paced: pacer.Call{Request: r}}
-	err := call.admit()
+	c.ctx, c.client, c.host, c.route, c.key, c.noWait = ctx, client, host, r.Route, r.Key, r.NoWait
+	err := c.admit(r)
 	if err == nil {
-		return call, nil
+		c.sent = time.Now()
+		return nil
 	}
-	call.throttle.Done(weir.Unused)
+	c.throttle.Done(weir.Unused)
 	if refusal := RejectionOf(err); refusal != nil && WorthRetrying(refusal.Reason()) || errors.Is(err, context.DeadlineExceeded) {
 		record.NoteOverload(ctx)
 	}
-	return Call{}, err
+	return err
 }
 
 func (c *Client) turnTo(host string) {
-	if last := c.turn.Load(); last == nil {
-		c.turn.Store(&hostTime{host: host})
+	if last := c.lastHost.Load(); last == nil {
+		c.lastHost.Store(&hostTime{host: host})
 	} else if last.host != host {
-		c.turn.Store(&hostTime{host, time.Now()})
+		c.lastHost.Store(&hostTime{host, time.Now()})
 	}
 }
 
-func (c *Call) admit() (err error) {
-	client, r := c.client, &c.paced.Request
-	h := client.hosts.find(c.host)
+func (c *Call) admit(r *weir.Request) (err error) {
+	h := c.findHost()
 	if h != nil {
 		if t := h.throttle(r.Route, false); t != nil {
 			if c.throttle, err = t.Acquire(c.ctx, *r); err != nil {
@@ -94,36 +98,57 @@ func (c *Call) admit() (err error) {
 	}
 	// The turn comes first, so that waiting for it holds no slot. But it may go stale
 	// in the gate's queue, and then the call starts again.
+	var paced pacer.Call
 	for {
 		if h != nil {
-			c.meet(h)
-			if c.turn, err = h.pacer.Wait(c.ctx, c.paced); err != nil {
+			c.describe(&paced, h, r)
+			if c.turn, err = h.pacer.Wait(c.ctx, paced); err != nil {
 				return err
 			}
 		}
-		if c.gate, err = client.gate.Acquire(c.ctx, *r); err != nil {
+		if c.gate, err = c.client.gate.Acquire(c.ctx, *r); err != nil {
 			if h != nil {
 				h.pacer.Return(c.turn)
 			}
 			return err
 		}
-		if h == nil {
-			if h = client.hosts.find(c.host); h != nil {
-				c.meet(h)
-			}
+		if h = c.findHost(); h == nil {
+			return nil
 		}
-		if h == nil || h.pacer.Send(c.paced, &c.turn) {
-			c.sent = time.Now()
+		if c.describe(&paced, h, r); h.pacer.Send(paced, &c.turn) {
 			return nil
 		}
 		c.gate.Done(weir.Unused)
 	}
 }
 
-func (c *Call) meet(h *host) {
-	if c.paced.Arrived.IsZero() {
-		c.paced.Arrived, c.paced.MaxWait = time.Now(), h.patience(c.client.gate, &c.paced.Request)
+// findHost returns what the client knows of the host's refusals, or nil if that is
+// nothing or is not being enforced.
+func (c *Call) findHost() *host {
+	if mode := c.client.mode; mode != nil {
+		if c.unenforced = mode.Enforcing().Err() != nil; c.unenforced {
+			return nil
+		}
 	}
+	return c.client.hosts.find(c.host)
+}
+
+// describe fills in paced when the call first meets a pacer.
+func (c *Call) describe(paced *pacer.Call, h *host, r *weir.Request) {
+	if paced.Arrived.IsZero() {
+		*paced = pacer.Call{Route: c.route, Priority: r.Priority, Origin: r.Origin, Arrived: time.Now(), MaxWait: c.maxWait(h)}
+	}
+	if mode := c.client.mode; mode != nil {
+		paced.LetGo = mode.Enforcing().Done()
+	}
+}
+
+// maxWait is how long the call may wait for its turn: as long as it might wait in the gate.
+func (c *Call) maxWait(h *host) time.Duration {
+	if c.noWait {
+		return 0
+	}
+	return h.maxWaitIn(c.client.gate, c.key)
 }
 
 // Sent is when the call was admitted.
@@ -160,7 +185,7 @@ func (c *Call) Done(o weir.Outcome) {
 // cure, and a limiter that tried it would fight the pacer.
 func (c *Call) OverRate(wait time.Duration, q pacer.Quota) {
 	record.NoteOverload(c.ctx)
-	if c.answer(pacer.Answer{Refused: true, Wait: wait, Quota: q}) {
+	if c.answer(pacer.Answer{Refused: true, Wait: wait, Quota: q}) || c.unenforced {
 		c.Done(weir.Ignore)
 	} else {
 		c.Overloaded()
@@ -169,10 +194,10 @@ func (c *Call) OverRate(wait time.Duration, q pacer.Quota) {
 
 // Unavailable ends a call that the server could not take, asking for the given wait or none.
 func (c *Call) Unavailable(wait time.Duration) {
-	if h := c.remember(); h != nil && h.patience(c.client.gate, &c.paced.Request) >= batchWait {
+	if h := c.remember(); h != nil && c.maxWait(h) >= batchWait {
 		c.answer(pacer.Answer{Refused: true, Wait: wait})
 	} else if h != nil {
-		h.throttle(c.paced.Route, true).retryAt.Store(time.Now().Add(min(wait, pacer.MaxStall)).UnixNano())
+		h.throttle(c.route, true).retryAt.Store(time.Now().Add(min(wait, pacer.MaxStall)).UnixNano())
 		c.throttle.Done(weir.Overload)
 	}
 	c.Overloaded()
@@ -182,7 +207,7 @@ func (c *Call) Unavailable(wait time.Duration) {
 // A limiter that several hosts share is not told, since it would cut the calls to all.
 func (c *Call) Overloaded() {
 	record.NoteOverload(c.ctx)
-	if turn := c.client.turn.Load(); turn != nil && time.Since(turn.time) < companyLasts {
+	if last := c.client.lastHost.Load(); last != nil && time.Since(last.time) < companyLasts {
 		c.Done(weir.Ignore)
 	} else {
 		c.Done(weir.Overload)
@@ -191,11 +216,13 @@ func (c *Call) Overloaded() {
 
 // remember returns the call's host, or nil if the client keeps nothing on it.
 func (c *Call) remember() *host {
-	h := c.client.hosts.find(c.host)
-	if h == nil && c.client.backsOff {
-		h = c.client.hosts.add(c.host)
+	if c.unenforced || !c.client.backsOff {
+		return nil
 	}
-	return h
+	if h := c.client.hosts.find(c.host); h != nil {
+		return h
+	}
+	return c.client.hosts.add(c.host)
 }
 
 // answer reports whether there is a pacer to take a.
@@ -203,9 +230,7 @@ func (c *Call) answer(a pacer.Answer) bool {
 	h := c.remember()
 	if h != nil {
 		a.Lately = c.client.accepted.read(time.Now())
-		paced := c.paced
-		paced.MaxWait = h.patience(c.client.gate, &paced.Request)
-		h.pacer.Answer(paced, c.turn, c.sent, a)
+		h.pacer.Answer(pacer.Call{Route: c.route, MaxWait: c.maxWait(h)}, c.turn, c.sent, a)
 	}
 	return h != nil
 }

@@ -102,50 +102,12 @@ func (h *host) throttle(route string, create bool) *throttle {
 	return t
 }
 
-// patience is how long r may wait for its turn: as long as it might wait in gate.
-func (h *host) patience(gate weir.Gate, r *weir.Request) time.Duration {
-	if r.NoWait {
-		return 0
-	}
+// maxWaitIn is how long a call with the given key might wait in gate.
+func (h *host) maxWaitIn(gate weir.Gate, key string) time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if time.Since(h.askedAt) >= settingsLast {
-		h.maxWait, h.askedAt = maxWait(gate, r.Key), time.Now()
+		h.maxWait, h.askedAt = maxWait(gate, key), time.Now()
 	}
 	return h.maxWait
-}
-
-// A limiter is a concurrency limiter, whose package middleware does not import.
-type limiter interface{ MaxWait() time.Duration }
-
-// maxWait is the longest that any limiter in gate lets a call with that key wait.
-func maxWait(gate weir.Gate, key string) (longest time.Duration) {
-	for part := range weir.Parts(gate) {
-		switch part := part.(type) {
-		case limiter:
-			longest = max(longest, part.MaxWait())
-		case *weir.Keyed:
-			inner := weir.Chain()
-			for k, g := range part.All() { // a key that has no gate yet goes by another's
-				if inner = g; k == key {
-					break
-				}
-			}
-			longest = max(longest, maxWait(inner, key))
-		}
-	}
-	return longest
-}
-
-// keepsHostsApart reports whether gate is keyed, and has no limiter that all keys share.
-func keepsHostsApart(gate weir.Gate) (keyed bool) {
-	for part := range weir.Parts(gate) {
-		switch part.(type) {
-		case limiter:
-			return false
-		case *weir.Keyed:
-			keyed = true
-		}
-	}
-	return keyed
 }

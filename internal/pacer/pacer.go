@@ -272,16 +272,16 @@ func (p *pacer) spaceOut(given, now time.Duration) bool {
 }
 
 // takeNow is take for a call that cannot wait.
-func (p *pacer) takeNow(now time.Duration, r *weir.Request) (wait time.Duration) {
-	debt := overdraft[r.Priority.Rank()]
-	admitted, known := p.fates.Of(r.Origin, now)
+func (p *pacer) takeNow(now time.Duration, c *Call) (wait time.Duration) {
+	debt := overdraft[c.Priority.Rank()]
+	admitted, known := p.fates.Of(c.Origin, now)
 	if admitted {
 		debt = backoff.MaxDebt
 	} else if known && p.search != nil {
 		return seconds(1 / p.search.rate)
 	}
 	wait = p.take(now, false, debt)
-	if p.fates.Set(r.Origin, now, wait == 0); wait > 0 {
+	if p.fates.Set(c.Origin, now, wait == 0); wait > 0 {
 		return wait
 	}
 	if admitted {

@@ -19,11 +19,15 @@ type Turn struct {
 
 // A Call is what a Host is told of one.
 type Call struct {
-	weir.Request
+	Route    string
+	Priority weir.Priority
+	Origin   uint64
 	// Arrived fixes its place in line.
 	Arrived time.Time
 	// MaxWait is how long after that it may wait for a turn.
 	MaxWait time.Duration
+	// LetGo, once closed, ends its wait with the zero Turn.
+	LetGo <-chan struct{}
 }
 
 // An Answer is what became of a call.
@@ -52,6 +56,7 @@ func (h *Host) Wait(ctx context.Context, c Call) (Turn, error) {
 	}
 	select {
 	case <-w.ready:
+	case <-c.LetGo:
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-expired:
@@ -98,7 +103,7 @@ func (h *Host) take(c Call) (turn Turn, wait time.Duration) {
 	p.advance(now)
 	switch {
 	case !p.patient:
-		wait = p.takeNow(now, &c.Request)
+		wait = p.takeNow(now, &c)
 	case len(p.line) == 0:
 		wait = p.take(now, true, 0)
 	default:

@@ -46,14 +46,14 @@ func UnaryClientInterceptor(gate weir.Gate, opts ...Option) grpc.UnaryClientInte
 		if ctx = s.outgoing(call, &request); s.exempts(call) {
 			return invoke(ctx, method, req, reply, cc, callOpts...)
 		}
-		admitted, err := client.Begin(ctx, call.Target, request)
-		if err != nil {
+		var admitted admit.Call
+		if err := admitted.Begin(ctx, client, call.Target, &request); err != nil {
 			return rpc.Refusal(err, rpc.Client)
 		}
 		defer admitted.Done(weir.Failure) // counts only after a panic
 
 		t := new(trailer)
-		err = invoke(ctx, method, req, reply, cc, append(append(t.opts[:0], callOpts...), grpc.Trailer(&t.md))...)
+		err := invoke(ctx, method, req, reply, cc, append(append(t.opts[:0], callOpts...), grpc.Trailer(&t.md))...)
 		s.end(&admitted, call, err, t.md, asJudged)
 		return err
 	}

@@ -30,8 +30,8 @@ func StreamClientInterceptor(gate weir.Gate, opts ...Option) grpc.StreamClientIn
 		if err != nil {
 			return nil, rpc.Refusal(err, rpc.Client)
 		}
-		admitted, err := client.Begin(ctx, call.Target, request)
-		if err != nil {
+		var admitted admit.Call
+		if err := admitted.Begin(ctx, client, call.Target, &request); err != nil {
 			live.Done(weir.Unused)
 			return nil, rpc.Refusal(err, rpc.Client)
 		}

@@ -55,7 +55,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return t.Base.RoundTrip(r) // for its error
 	}
 	ctx := r.Context()
-	name, named := t.routes.Name(cmp.Or(r.Method, http.MethodGet), r.URL.Path)
+	name, named := t.routes.Name(r.Method, r.URL.Path)
 	request := weir.Request{Key: r.URL.Host, Route: name}
 	priority, tenant := t.Outbound(ctx, r, &request)
 	sent := web.WithHeader(web.WithHeader(r, PriorityHeader, priority), TenantHeader, tenant)
@@ -63,15 +63,15 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if t.Exempts(r) {
 		return t.Base.RoundTrip(sent)
 	}
-	call, err := t.client.Begin(ctx, r.URL.Host, request)
-	if err != nil {
+	var call admit.Call
+	if err := call.Begin(ctx, t.client, r.URL.Host, &request); err != nil {
 		return web.Unsent(r, err)
 	}
 	x := &exchange{transport: t, call: call, request: r}
 	x.pace = pace{pacing: t.pacing, call: &x.call, start: call.Sent().Sub(t.pacing.epoch)}
 	resp, err := x.send(sent)
 	if !named && request.Route == name && !errors.Is(err, weir.ErrRejected) {
-		t.routes.Learn(cmp.Or(r.Method, http.MethodGet), r.URL.Path, x.status)
+		t.routes.Learn(r.Method, r.URL.Path, x.status)
 	}
 	return resp, err
 }

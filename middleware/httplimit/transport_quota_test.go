@@ -17,6 +17,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/admin"
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/internal/testkit/apitest"
 	"github.com/weir/weir/middleware/httplimit"
@@ -346,4 +347,43 @@ func TestAWaitForATurnEndsWithItsContextOrMaxWait(t *testing.T) {
 		assert.Positive(t, refused)
 		assertPaced(t, api.Measure(time.Minute))
 	})
+}
+
+func TestAClientHoldsNoCallBackWhileItsGateIsNotEnforcing(t *testing.T) {
+	for _, queue := range []adaptive.Queue{{}, {Backpressure: true}} {
+		for _, status := range []int{http.StatusTooManyRequests, http.StatusServiceUnavailable} {
+			synctest.Test(t, func(t *testing.T) {
+				limiter, err := adaptive.New(adaptive.Config{Queue: queue})
+				require.NoError(t, err)
+				gate, err := new(admin.Registry).Add("api", limiter)
+				require.NoError(t, err)
+				var sent atomic.Int64
+				transport := httplimit.Transport(gate, roundTripper(func(*http.Request) (*http.Response, error) {
+					sent.Add(1)
+					return &http.Response{StatusCode: status, Body: http.NoBody}, nil
+				}))
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				sentOf := func(calls int) int {
+					before := sent.Load()
+					for range calls {
+						go func() { _ = fetch(ctx, transport, apiURL) }()
+						time.Sleep(time.Millisecond)
+					}
+					return int(sent.Load() - before)
+				}
+
+				for _, mode := range []admin.Mode{admin.DryRun, admin.Off} {
+					gate.SetMode(admin.Enforce)
+					before := sent.Load()
+					assert.Less(t, sentOf(200), 100)
+					gate.SetMode(mode)
+					if synctest.Wait(); queue.Backpressure {
+						assert.Equal(t, before+200, sent.Load(), "those that waited")
+					}
+					assert.Equal(t, 200, sentOf(200))
+				}
+			})
+		}
+	}
 }
