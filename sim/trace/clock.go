@@ -57,6 +57,9 @@ var layouts = func() [][2]string {
 }()
 
 func (c *clock) read(text string) (at time.Duration, err error) {
+	if len(text) > 2 && text[0] == '[' && text[len(text)-1] == ']' && !strings.HasPrefix(c.layout, "[") { // as in an access log
+		text = text[1 : len(text)-1]
+	}
 	if text == c.lastText && text != "" {
 		return c.last, nil
 	}

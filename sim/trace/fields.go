@@ -161,6 +161,9 @@ func (p *picker) test(all names, c condition) test {
 func (t test) met() bool {
 	return t.found() && t.negated != slices.ContainsFunc(t.values, func(want []byte) bool {
 		want, open := bytes.CutSuffix(want, []byte("*"))
+		if within, ok := bytes.CutPrefix(want, []byte("*")); ok {
+			return bytes.Contains(t.value, within)
+		}
 		return bytes.EqualFold(t.value, want) || open && len(t.value) > len(want) && bytes.EqualFold(t.value[:len(want)], want)
 	})
 }

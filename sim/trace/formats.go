@@ -32,22 +32,28 @@ type format struct {
 	start, end, duration, logged string
 	loggedAtEnd                  bool
 	unit                         time.Duration // of the duration
+	// orElse has the duration, in the same unit, of an entry that lacks the best one.
+	orElse string
 	// decimal says that durations have a decimal point. If none has, their unit is in doubt.
 	decimal bool
 	// prompt and output count tokens, from which a stream's duration is modelled.
 	prompt, output string
 
-	// path may also be a URL or a request line. Without one, label names the route.
+	// path may also be a URL or a request line, and method only the first word of one.
+	// Without a path, label names the route.
 	method, path, label string
 	// status is HTTP's. Without one, a call has failed if it meets failure.
 	status            string
 	failure, upgraded condition
+	// outbound is met by a call that the service made to another.
+	outbound condition
 	// thread is set if the parts of a call follow it as label-0, label-1 and so on.
 	thread string
 }
 
 // A condition is met if the field has one of the values, which have "|" between
-// them and may end in "*". After "!", it must have a value that is none of them.
+// them and may end in "*", or have one at both ends. After "!", it must have a value
+// that is none of them.
 type condition struct{ field, values string }
 
 // formats are tried in order.
@@ -55,16 +61,18 @@ var formats = []format{
 	k6, jmeter, jmeterTransactions, noHeader(jmeter), noHeader(jmeterTransactions), jmeterXML, vegeta, vegetaCSV,
 	caddy, traefikJSON, traefik, envoyJSON, envoy, haproxy, alb, albExported, classicELB,
 	jaeger, zipkin, otel, otelRoots,
-	nginx, structuredLog, plain, tokens,
+	apacheLTSV, nginx, structuredLog, plain, tokens,
 }
 
-// k6 writes a dozen metrics for each call, all stamped with its end.
+// k6 writes a dozen metrics for each call, all stamped with its end. The status of a
+// gRPC call is its code, and those that blame the caller are no failures.
 var k6 = format{
 	name: "k6 results",
 	only: condition{"metric|metric_name", "http_req_duration|grpc_req_duration"},
 	end:  "data.time|timestamp", duration: "data.value|metric_value", unit: time.Millisecond,
 	method: "data.tags.method|method", path: "data.tags.name|name|data.tags.url|url", label: "data.tags.name|name",
-	status: "data.tags.status|status", failure: condition{"data.tags.expected_response|expected_response", "false"},
+	status:  "data.tags.status|status",
+	failure: condition{"data.tags.expected_response|expected_response|data.tags.error_code|error_code|data.tags.status|status", "!true|0|1|3|5|6|7|9|10|11|12|16"},
 }
 
 // JMeter's Latency is only the time to the first byte. A transaction's row sums
@@ -74,7 +82,7 @@ var jmeter = format{
 	has:    []string{"timeStamp", "label|responseCode"},
 	except: condition{"responseMessage", "Number of samples in transaction*"},
 	start:  "timeStamp", duration: "elapsed", unit: time.Millisecond,
-	path: "URL", label: "label", thread: "threadName",
+	method: "label", path: "URL", label: "label", thread: "threadName",
 	status: "responseCode", failure: condition{"success", "false"},
 }
 
@@ -87,15 +95,16 @@ var jmeterTransactions = func() format {
 
 // noHeader is for the CSV of JMeter's older releases.
 func noHeader(f format) format {
-	f.sign = regexp.MustCompile(`^\d{13},\d+,.*,(true|false)(,|$)`)
+	f.sign = regexp.MustCompile(`^(\d{13}|\d{4}[-/][\d/:. -]+),\d+,.*,(true|false)(,|$)`)
 	f.header = "timeStamp,elapsed,label,responseCode,responseMessage,threadName,dataType,success"
 	return f
 }
 
 var jmeterXML = format{
-	name:  "JMeter results",
-	has:   []string{"lb"},
-	start: "ts", duration: "t", unit: time.Millisecond,
+	name:   "JMeter results",
+	has:    []string{"lb"},
+	except: condition{"rm", jmeter.except.values},
+	start:  "ts", duration: "t", unit: time.Millisecond,
 	label: "lb", status: "rc", failure: condition{"s", "false"},
 }
 
@@ -143,29 +152,31 @@ var traefik = format{
 // Envoy logs a plain TCP connection with no request.
 var envoyJSON = format{
 	name:   "an Envoy log",
-	has:    []string{"response_flags|upstream_service_time|x-envoy-upstream-service-time|upstream_cluster"},
+	has:    []string{"response_flags|response_code_details|upstream_service_time|x-envoy-upstream-service-time|upstream_cluster|downstream_remote_address"},
 	logged: "start_time|" + usualTime, duration: "~duration", unit: time.Millisecond,
 	method: usualMethod, path: "x-envoy-origin-path|" + usualPath,
 	status: usualStatus, failure: condition{"response_code", "0"}, upgraded: condition{"method", "-"},
+	outbound: condition{"upstream_cluster", "outbound*"},
 }
 
 // Istio's releases put various words between the flags and the byte counts.
 var envoy = format{
 	name:     "an Envoy log",
 	sign:     regexp.MustCompile(`\[\d{4}-\d\d-\d\dT[\d:.]+(Z|[-+][\d:]+)\] "[^"]*" \d+ [-A-Z][A-Za-z,]* (.* )?\d+ \d+ \d+ `),
-	patterns: []string{`*[{@start}] "{request}" {#status} {}* {#} {#} {#duration} *`},
+	patterns: []string{`*[{@start}] "{request}" {#status} {}* {#} {#} {#duration} {rest}`},
 	start:    "start", duration: "duration", unit: time.Millisecond,
 	path: "request", status: "status", failure: condition{"status", "0"}, upgraded: condition{"request", "- - *"},
+	outbound: condition{"rest", `*" outbound*`},
 }
 
 // The last of HAProxy's five timers runs from the request's first byte, which the
-// date gives, to the answer's last.
+// date gives, to the answer's last. An idle connection that times out is a bad request.
 var haproxy = format{
 	name:     "an HAProxy log",
 	sign:     regexp.MustCompile(`\[\d\d/\w+/\d{4}:[\d:.]+\] .* (-?\d+/){4}\+?\d+ -?\d+ `),
 	patterns: []string{`*[{@start}]* {#}/{#}/{#}/{#}/{#duration} {#status} *"{request}`, `*[{@start}]* {#}/{#}/{#}/{#}/{#duration} {#status} *`},
 	start:    "start", duration: "duration", unit: time.Millisecond,
-	path: "request", status: "status", failure: condition{"status", "-1"},
+	path: "request", status: "status", failure: condition{"status", "-1"}, except: condition{"request", "<BADREQ>*"},
 }
 
 // An ALB's three timers are -1 if its target never answered. Old logs lack the start.
@@ -239,7 +250,7 @@ const (
 	usualEnd      = "~msec|~time iso8601|~time local|~end time|~end|~ended at|~finished at"
 	usualTime     = "~timestamp|~ts|~datetime|~time|~local time|~date|~at|~t"
 	usualDuration = "~service time|~duration|~latency|~request time|~reqtime|~response time|~elapsed|~time taken|~took"
-	usualMethod   = "~method|~request method|~http method|~verb"
+	usualMethod   = "~method|~request method|~http method|~verb|~request|~req"
 	usualPath     = "~route|~request uri|~uri|~path|~request path|~url|~request url|~request|~req|~endpoint"
 	usualLabel    = "~route|~endpoint|~operation"
 	usualStatus   = "~status|~status code|~response code|~response status|~http status|~code"
@@ -265,9 +276,18 @@ var nginx = func() format {
 	f := structuredLog
 	f.decimal = true
 	f.name, f.duration, f.unit = "an nginx log", "~request time|~reqtime|"+usualDuration+"|~apptime|~upstream response time", time.Second
-	f.has = []string{"~request time|~reqtime|~apptime|~upstream response time|~upstreamtime|~body bytes sent"}
+	f.orElse = "~response time|~apptime|~upstream response time"
+	f.has = []string{"~request time|~reqtime|~apptime|~upstream response time|~upstreamtime|~body bytes sent|~body bytes"}
 	return f
 }()
+
+// apacheLTSV has nginx's labels, but its time is the start, and its reqtime is in whole seconds.
+var apacheLTSV = format{
+	name:  "an Apache log",
+	has:   []string{"reqtime_microsec"},
+	start: "time", duration: "reqtime_microsec",
+	method: usualMethod, path: usualPath, status: usualStatus,
+}
 
 // tokens is a trace of an LLM server that gives each call's size, and not its duration.
 var tokens = func() format {

@@ -33,7 +33,8 @@ func each(template string) string {
 		}
 		start := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC).Add(c.At)
 		for name, at := range map[string]time.Time{"start": start, "end": start.Add(c.Work)} {
-			pairs = append(pairs, "<"+name+">", at.Format("2006-01-02T15:04:05.000Z"), "<"+name+" unix>", fmt.Sprint(at.Unix()), "<"+name+" clf>", at.Format("02/Jan/2006:15:04:05"))
+			pairs = append(pairs, "<"+name+">", at.Format("2006-01-02T15:04:05.000Z"), "<"+name+" unix>", fmt.Sprint(at.Unix()), "<"+name+" clf>", at.Format("02/Jan/2006:15:04:05"),
+				"<"+name+" date>", at.Format("2006/01/02 15:04:05.000"))
 		}
 		out.WriteString(strings.NewReplacer(pairs...).Replace(template) + "\n")
 	}
@@ -59,6 +60,11 @@ func logs() map[string]string {
 		"JMeter results/csv": jmeterNames + each("<start unix>000,<ms>,GET <path>,<status>,OK,T 1-1,text,true,null,1\n<start unix>000,1,GET <path>-0,302,OK,T 1-1,text,true,null,1\n"+
 			`<start unix>000,9,Buy,200,"Number of samples in transaction : 1, number of failing samples : 0",T 1-1,,true,null,0`),
 		"JMeter results/no header": each("<start unix>000,<ms>,GET <path>,<status>,OK,T 1-1,text,true,12,1"),
+		"JMeter results/dates":     each("<start date>,<ms>,GET <path>,<status>,OK,T 1-1,text,true,12,1"),
+		"JMeter results/urls":      jmeterNames + each("<start unix>000,<ms>,GET a page,<status>,OK,T 1-1,text,true,http://a<path>,1"),
+		"JMeter results/xml with bodies": "<?xml version=\"1.1\" encoding=\"UTF-8\"?>\n<testResults>\n" +
+			each(`<sample t="<ms>" ts="<start unix>000" lb="GET&#x20;<path>" rc="<status>"><responseData>&#x1f;&#x0;`+"\xff"+`</responseData></sample>`+
+				`<sample t="9" ts="1" lb="Buy" rm="Number of samples in transaction : 1"/>`),
 		"JMeter results/xml": "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testResults version=\"1.2\">\n" +
 			each(`<sample t="9" ts="1" lb="Buy"><httpSample t="<ms>" lt="1" ts="<start unix>000" s="true" lb="GET <path>" rc="<status>"><httpSample t="1" ts="1" lb="a"/></httpSample></sample>`),
 
@@ -78,7 +84,8 @@ func logs() map[string]string {
 		"an Envoy log/json": each(`{"duration":<ms>,"method":"GET","path":"<path>","response_code":<status>,"response_flags":"-","start_time":"<start>","upstream_service_time":"1"}`) +
 			`{"duration":90000,"method":null,"path":null,"response_code":0,"response_flags":"-","start_time":"2026-03-01T12:00:00.000Z"}`,
 		"an HAProxy log": "Mar  1 11:59:00 lb haproxy[7]: Proxy web started.\n" +
-			each(`Mar  1 12:00:09 lb haproxy[7]: 192.0.2.1:4 [<start clf>.000] web~ app/a 0/0/-1/1/<ms> <status> 12 - - ---- 3/3/2/2/0 0/0 {a|b} "GET <path> HTTP/1.1"`),
+			each(`Mar  1 12:00:09 lb haproxy[7]: 192.0.2.1:4 [<start clf>.000] web~ app/a 0/0/-1/1/<ms> <status> 12 - - ---- 3/3/2/2/0 0/0 {a|b} "GET <path> HTTP/1.1"`) +
+			`Mar  1 12:00:59 lb haproxy[7]: 192.0.2.1:4 [01/Mar/2026:12:00:09.000] web~ web/<NOSRV> -1/-1/-1/-1/50001 408 12 - - cR-- 3/3/2/2/0 0/0 "<BADREQ>"`,
 
 		"an AWS Application Load Balancer log":            each(albStart + ` "-" "-" 0 <start> "forward" "-" "-"`),
 		"an AWS Application Load Balancer log/old":        each(albStart),
@@ -90,8 +97,11 @@ func logs() map[string]string {
 		"an nginx log/text": "2026/03/01 11:59:00 [notice] 1#1: start worker processes\n" +
 			each(`192.0.2.1 - - [<end clf> +0000] "GET <path> HTTP/1.1" <status> 404 "-" "curl" 310 <s> [app-80] [] 192.0.2.2:80 9 0.001 200 id`) +
 			`192.0.2.1 - - [01/Mar/2026:13:00:00 +0000] "GET /live HTTP/1.1" 101 12 "-" "curl" 310 3600.000`,
-		"an nginx log/ltsv": each("time:[<end clf> +0000]\treq:GET <path> HTTP/1.1\tstatus:<status>\tapptime:-\treqtime:<s>"),
-		"an nginx log/json": each(`{"@timestamp":"<end>","request_method":"GET","url":"<path>","status":"<status>","responsetime":<s>,"upstreamtime":"-"}`),
+		"an nginx log/ltsv":                    each("time:[<end clf> +0000]\treq:GET <path> HTTP/1.1\tstatus:<status>\tapptime:-\treqtime:<s>"),
+		"an nginx log/upstream only":           each(`{"time_local":"[<end clf> +0000]","uri":"<path>","request":"GET <path> HTTP/1.1","status":<status>,"upstream_response_time":"0.000, - : <s>"}`),
+		"an nginx log/fields that come and go": strings.Replace(each("time:<end>\tmethod:get\turi:<path>\tstatus:<status>\tapptime:<s>"), "apptime:", "apptime:-\treqtime:", 1),
+		"an Apache log":                        each("time:[<start clf> +0000]\treq:GET <path> HTTP/1.1\tstatus:<status>\treqtime:0\treqtime_microsec:<us>"),
+		"an nginx log/json":                    each(`{"@timestamp":"<end>","request_method":"GET","url":"<path>","status":"<status>","responsetime":<s>,"upstreamtime":"-"}`),
 
 		"OpenTelemetry's server spans/a batch to a line": each(`{"resourceSpans":[{"resource":{},"scopeSpans":[{"spans":[` + client + "," + server + `]}]}]}`),
 		"OpenTelemetry's server spans/indented":          "{\n\"resourceSpans\": [{\"scopeSpans\": [{\"spans\": [\n" + list(fmt.Sprintf(otlpSpan, `"SPAN_KIND_SERVER"`)) + "\n]}]}]\n}",
@@ -131,6 +141,36 @@ func TestWhatIsLeftOutIsCounted(t *testing.T) {
 	assert.Contains(t, notes, "fail here after the same work: 1.")
 }
 
+func TestASidecarsOutboundCallsAreNotedAmongInboundOnes(t *testing.T) {
+	for _, line := range []string{
+		`[<start>] "GET <path> HTTP/2" 200 - via_upstream - "-" 0 12 <ms> - "-" "curl" "id" "a" "b" <way>|80||a - outbound_.80_._.a default`,
+		`{"start_time":"<start>","duration":<ms>,"upstream_cluster":"<way>|80||a"}`,
+	} {
+		gateway := each(strings.Replace(line, "<way>", "outbound", 1))
+		_, notes, err := read(gateway, trace.Config{})
+		require.NoError(t, err)
+		assert.NotContains(t, notes, "made to others")
+
+		_, notes, err = read(gateway+each(strings.Replace(line, "<way>", "inbound", 1)), trace.Config{})
+		require.NoError(t, err)
+		assert.Contains(t, notes, "made to others, and that are played as its own: 3.")
+	}
+}
+
+func TestK6CallsWithNoHTTPStatusCanFail(t *testing.T) {
+	for tags, want := range map[string]weir.Outcome{
+		`"method":"Add","status":"0"`:              weir.Success,
+		`"method":"Add","status":"5"`:              weir.Success,
+		`"method":"Add","status":"14"`:             weir.Failure,
+		`"status":"0","error_code":"1212"`:         weir.Failure,
+		`"status":"0","expected_response":"false"`: weir.Failure,
+	} {
+		calls, _, err := read(`{"metric":"grpc_req_duration","data":{"time":"2026-03-01T12:00:00Z","value":1,"tags":{"name":"/shop.Cart/Add",`+tags+`}}}`, trace.Config{})
+		require.NoError(t, err)
+		assert.Equal(t, []sim.Call{{Work: ms, Route: "/shop.Cart/Add", Outcome: want}}, calls, tags)
+	}
+}
+
 func TestOnlyALogsLastLineMayBeCutShort(t *testing.T) {
 	log := logs()["k6 results/json"]
 	calls, notes, err := read(log+`{"metric":"http_req_dur`, trace.Config{})
@@ -147,6 +187,8 @@ func TestAdviceFitsTheFile(t *testing.T) {
 		"--out json":        "{\n \"root_group\": {},\n \"metrics\": {\"http_req_duration\": {\"avg\": 1}}\n}",
 		"jmeter -l":         "Label,# Samples,Average\nHome,10,5\n",
 		"jq -j .log":        `{"log":"192.0.2.1 - - [01/Mar/2026:12:00:00 +0000] \"GET / HTTP/1.1\" 200 1 0.001\n","stream":"stdout","time":"2026-03-01T12:00:00Z"}`,
+		"jq -r":             `{"message":"[2026-03-01T12:00:00.000Z] \"GET / HTTP/1.1\" 200 - 0 0 180 179","time":"2026-03-01T12:00:00Z"}`,
+		"file exporter":     "{\n  traceId: '3f1f',\n  duration: 85.6\n}",
 		"format json":       "2026/03/01 12:00:00.000\tINFO\thttp.log.access\thandled request\t" + `{"request": {"uri": "/"}, "duration": 0.1, "size": 1}`,
 		"mode http":         `haproxy[7]: 192.0.2.1:4 [01/Mar/2026:12:00:00.000] web app/a 0/0/5007 212 -- 0/0/0/0/3 0/0`,
 		"json_format":       `[2026-03-01T12:00:00.000Z] "GET / HTTP/1.1" 200 took 5`,

@@ -46,9 +46,6 @@ func (l *ltsv) next(visit visitor) error {
 	line, err := l.read()
 	for field := range bytes.SplitSeq(line, []byte("\t")) {
 		if label, value, ok := bytes.Cut(field, []byte(":")); ok {
-			if len(value) > 2 && value[0] == '[' && value[len(value)-1] == ']' { // as a date often is
-				value = value[1 : len(value)-1]
-			}
 			visit(label, value)
 		}
 	}

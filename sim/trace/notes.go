@@ -29,6 +29,8 @@ func (r *Reader) Notes() []string {
 		}
 	}
 	add(unpooled != nil, fmt.Sprintf("Routes that take their time but no worker: %.300s.", strings.Join(unpooled, ", ")))
+	add(r.source.outboundCalls > 0 && r.source.outboundCalls < r.read, fmt.Sprintf(
+		"Calls that the service made to others, and that are played as its own: %s. Leave them out, as grep inbound does.", display.Count(float64(r.source.outboundCalls))))
 	add(r.failed > 0, fmt.Sprintf("Calls that had failed, and fail here after the same work: %s.", display.Count(float64(r.failed))))
 	add(r.grain > 0, fmt.Sprintf("Times are recorded in steps of %s, so calls were spread at random within each step.", display.Duration(r.grain)))
 	add(r.strays > 0, fmt.Sprintf("Calls that were far out of order, and so played late: %d.", r.strays))

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/gob"
-	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
@@ -173,8 +172,7 @@ func signed(named []format, c Config) (all []signedGuess) {
 			add(f.sign.Match, []format{f}, func(in io.Reader) entries { return &patterned{lines: newLines(in), patterns: patterns} })
 		}
 	}
-	add(func(line []byte) bool { return bytes.Contains(line, []byte("<testResults")) }, named,
-		func(in io.Reader) entries { return samples{xml.NewDecoder(in)} })
+	add(func(line []byte) bool { return bytes.Contains(line, []byte("<testResults")) }, named, newSamples)
 	add(jsonLine.Match, named, func(in io.Reader) entries { return &objects{lines: newLines(in)} })
 	add(ltsvLine.Match, named, func(in io.Reader) entries { return &ltsv{newLines(in)} })
 	add(nginxLine.Match, []format{nginx}, func(in io.Reader) entries { return &accessLog{newLines(in), c.Duration} })

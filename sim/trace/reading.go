@@ -36,13 +36,14 @@ type reading struct {
 	config Config
 	routes *routes
 
-	start, end, duration, prompt, output *field
-	method, path, label, status, thread  *field
-	only, except, failure, upgrade       test
+	start, end, duration, prompt, output     *field
+	method, path, label, status, thread      *field
+	only, except, failure, upgrade, outbound test
 
 	startClock, endClock clock
 	amount               quantity // reads durations and tokens
 	whole                struct{ label, thread []byte }
+	outboundCalls        int
 }
 
 // newReading finds f's fields among all. The error says what is missing.
@@ -58,6 +59,9 @@ func newReading(f format, all names, c Config) (*reading, error) {
 	}
 	notTime := slices.DeleteFunc(slices.Clone(all), func(n name) bool { return n.whole == fold(c.Time) })
 	duration := choose(c.Duration, notTime.best(f.duration))
+	if duration != nil && c.Duration == "" {
+		duration = slices.Concat(duration, slices.DeleteFunc(notTime.find(f.orElse), func(n name) bool { return n.unit != duration[0].unit }))
+	}
 	var prompt, output names
 	if f.output != "" {
 		prompt, output = choose(c.PromptTokens, all.best(f.prompt)), choose(c.OutputTokens, all.best(f.output))
@@ -96,6 +100,7 @@ func newReading(f format, all names, c Config) (*reading, error) {
 	r.method, r.path, r.label = r.field(all.find(f.method)), r.field(path), r.field(label)
 	r.status, r.thread = r.field(status), r.field(all.find(f.thread))
 	r.only, r.except, r.failure, r.upgrade = r.test(all, f.only), r.test(all, f.except), r.test(all, f.failure), r.test(all, f.upgraded)
+	r.outbound = r.test(all, f.outbound)
 	r.startClock, r.endClock = newClock(start, c), newClock(end, c)
 	if duration != nil {
 		r.amount.unit = cmp.Or(c.DurationUnit, duration[0].unit, f.unit)
@@ -128,6 +133,9 @@ func (r *reading) record() (rec record, err error) {
 		rec.outcome = web.Outcome(status)
 	} else if r.failure.met() {
 		rec.outcome = weir.Failure
+	}
+	if r.outbound.met() {
+		r.outboundCalls++
 	}
 	if r.path.names != nil || r.label.names != nil {
 		rec.route = r.routes.of(method, path, r.label.value, status)
@@ -173,7 +181,7 @@ func (r *reading) locate(rec *record) (err error) {
 	case r.output.names != nil:
 		return r.model(rec)
 	case r.duration.names != nil && !unmeasured:
-		rec.took, err = parse(r.duration, r.amount.duration)
+		rec.took, err = parse(r.duration, r.took)
 		return err
 	case unmeasured && (rec.atEnd || !r.end.found()):
 		return noDuration
@@ -183,6 +191,22 @@ func (r *reading) locate(rec *record) (err error) {
 		return fmt.Errorf("its start and end make a call of %v, which is not from 0 to a week", rec.took)
 	}
 	return err
+}
+
+// took reads a duration. That of nginx's upstream is a list if the call was tried again.
+func (r *reading) took(text string) (time.Duration, error) {
+	if !r.format.decimal || !strings.Contains(text, ", ") && !strings.Contains(text, " : ") {
+		return r.amount.duration(text)
+	}
+	var sum time.Duration
+	for _, try := range strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(", :-", r) }) {
+		took, err := r.amount.duration(try)
+		if err != nil {
+			return 0, err
+		}
+		sum = min(sum+took, longestCall)
+	}
+	return sum, nil
 }
 
 // model makes a stream of a call: its prompt is read before the first token, and the rest follow.

@@ -62,6 +62,7 @@ func newRoutes(c Config) *routes {
 // target returns the method and path in text, which may be a path, a URL or a
 // request line. The path is nil if it is none of those.
 func target(method, text []byte) (_, path []byte) {
+	method = methodIn(method)
 	first, rest, spaced := bytes.Cut(text, []byte(" "))
 	if spaced && len(first) > 0 && !bytes.ContainsFunc(first, func(r rune) bool { return r < 'A' || r > 'Z' }) {
 		method, text = first, rest
@@ -84,6 +85,19 @@ func target(method, text []byte) (_, path []byte) {
 		}
 	}
 	return method, text
+}
+
+var methods = bytes.Fields([]byte("GET POST PUT DELETE PATCH HEAD OPTIONS CONNECT TRACE QUERY"))
+
+// methodIn returns the HTTP method that text is, or that begins it as in a request line.
+func methodIn(text []byte) []byte {
+	word, _, spaced := bytes.Cut(text, []byte(" "))
+	for _, method := range methods {
+		if bytes.Equal(word, method) || !spaced && bytes.EqualFold(word, method) {
+			return method
+		}
+	}
+	return nil
 }
 
 // of returns the route of a call that has a path, or else a label.
