@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"slices"
 	"time"
 
@@ -15,16 +16,14 @@ const (
 	// maxRecordedRoutes get a result each, and the rest share otherRoutes.
 	maxRecordedRoutes = 500
 	otherRoutes       = "(other)"
-	// roundsShared is how many mean service times of recorded calls are shared out
-	// together: enough for a steady mix, and too few to span a change of load.
-	roundsShared = 50
 )
 
 // A Call is a recorded call.
 type Call struct {
 	// At is when it arrives, from the start of the run.
 	At time.Duration
-	// Work is its service time at the last tier.
+	// Work is its service time at the last tier. In a scenario with Routes, the steps
+	// of its route are stretched to take this long, and an unknown route takes no worker.
 	Work time.Duration
 	// Route is the Route of its request. Beyond 500 names, the rest share one result.
 	Route string
@@ -40,37 +39,12 @@ type Call struct {
 }
 
 // A recording is where the run has got to in Options.Calls.
-//
-// There is no rate to compare with capacity. So a call fits if a backend that
-// took only calls that fit would have started it within one mean service time.
-// The work that fits is then shared fairly among the routes, round by round.
 type recording struct {
 	read       func() (Call, bool)
 	next       Call
 	named      map[string]*account
 	mostRoutes int
-	onWorker   average
-	drainsAt   time.Duration // when that backend would have served the calls so far
-
-	roundEnds time.Duration
-	round     []*account // those with calls in it
-	fitted    float64    // work
-}
-
-type average struct {
-	count int
-	mean  float64
-}
-
-func (a *average) add(d time.Duration) {
-	a.count++
-	a.mean += (float64(d) - a.mean) / float64(a.count)
-}
-
-// asked is a route's recorded calls in one round.
-type asked struct {
-	calls, fitted int
-	work          float64
+	unlisted   *route // plays the calls of any route that the scenario does not have
 }
 
 // pull is [iter.Pull] in batches, which spares a change of coroutine for each call.
@@ -99,6 +73,26 @@ func pull(calls iter.Seq[Call]) (next func() (Call, bool), stop func()) {
 	}, stop
 }
 
+// startRecorded takes the place of the first phase's traffic, and of the other phases.
+func (e *engine) startRecorded() {
+	e.phase, e.ends, e.variesAt = &Phase{}, never, never
+	e.named, e.unlisted = map[string]*account{}, e.routes[0]
+	for name, r := range e.byName {
+		e.named[name] = r.account
+	}
+	e.mostRoutes += len(e.named)
+	if len(e.Routes) > 0 {
+		wait := Step{Service: []Class{{Share: 1, Mean: time.Second}}} // to be stretched like any other
+		e.unlisted = &route{name: otherRoutes, tier: e.tiers[0], steps: []step{{Step: wait, resource: e.delay}}}
+	} else {
+		e.routes[len(e.routes)-1].steps[0].Service = nil // the calls bring their own
+	}
+	e.listSources()
+	e.reckon()
+	e.capacity = math.Inf(1) // until the calls show it
+	e.scheduleRecorded()
+}
+
 func (e *engine) scheduleRecorded() {
 	var more bool
 	switch e.next, more = e.read(); {
@@ -117,94 +111,82 @@ func (e *engine) scheduleRecorded() {
 func (e *engine) arriveRecorded() {
 	c, recorded := e.newCall(), e.next
 	e.scheduleRecorded()
-	idle := e.draw(c, e.routes[0])
-	c.request.Route, c.account = recorded.Route, e.recordedAccount(recorded.Route)
+	a := e.recordedAccount(recorded.Route)
+	r, work := a.route, min(max(recorded.Work, 0), maxLength)
+	if recorded.NoWorker && len(e.Routes) > 0 {
+		r = e.unlisted
+	}
+	idle := e.draw(c, r)
+	c.request.Route, c.account = recorded.Route, a
 	if c.ending.outcome = recorded.Outcome; recorded.Outcome == weir.Failure || recorded.Outcome == weir.Overload {
 		c.ending.fate, c.doomed = failed, true
 	}
+	a.usual.add(work)
 
-	last := &c.root
-	for len(last.calls) > 0 {
-		last = last.calls[0]
+	t, usual := c.root.lastTask(), a.usual.mean
+	var takes need // the most of any resource
+	if len(e.Routes) == 0 {
+		if t.work, idle = work, idle+work; recorded.NoWorker {
+			t.resource = e.delay
+		}
+		takes = need{t.resource, float64(work)}
+	} else {
+		c.root.stretch(float64(work) / float64(max(idle, 1)))
+		idle, takes = work, e.heaviestNeed(r, work)
 	}
-	t, work := &last.tasks[0], min(max(recorded.Work, 0), maxLength)
-	t.work, t.events, t.lead = work, int32(min(max(recorded.Events, 0), maxEvents)), min(max(recorded.FirstEvent, 0), work)
+	if recorded.Events > 0 {
+		t.events, t.lead = int32(min(recorded.Events, maxEvents)), min(max(recorded.FirstEvent-(work-t.work), 0), t.work)
+	}
 	if t.events == 1 {
-		t.lead = work
+		t.lead = t.work
 	}
-	c.account.usual.add(work)
-	if recorded.NoWorker {
-		t.resource = e.delay
+	e.credit(c, takes)
+	if len(e.Routes) == 0 {
+		usual = r.idle.mean + max(usual, e.resources[len(e.resources)-1].ledger.onWorker.mean)
 	}
-	e.credit(c, t)
-	c.allow(idle+work, time.Duration(e.routes[0].idle.mean+max(e.onWorker.mean, c.account.usual.mean)))
+	c.allow(idle, time.Duration(usual))
 	e.begin(&c.root)
 }
 
-func (e *engine) recordedAccount(route string) *account {
-	if route == "" {
-		return e.routes[0].account
-	}
-	a := e.named[route]
+func (e *engine) recordedAccount(name string) *account {
+	a := e.named[name]
 	if a == nil && len(e.named) >= e.mostRoutes {
-		route = otherRoutes
-		a = e.named[route]
+		name = otherRoutes
+		a = e.named[name]
 	}
 	if a == nil {
-		a = e.openAccount(route, e.tiers[0])
-		e.named[route] = a
+		a = e.openAccount(name, e.unlisted)
+		e.named[name] = a
 	}
 	return a
 }
 
-// credit counts a recorded call, whose work is t, towards the ideal.
-func (e *engine) credit(c *call, t *task) {
-	a := c.account
-	if !t.resource.bounded() {
-		if !c.doomed {
-			a.ideal++
-		}
-		return
+// lastTask returns the last work of v and the calls that it makes.
+func (v *visit) lastTask() *task {
+	for v.tasks[len(v.tasks)-1].resource == nil {
+		v = v.calls[len(v.calls)-1]
 	}
-	e.onWorker.add(t.work)
-	if e.now >= e.roundEnds {
-		e.shareRound()
+	return &v.tasks[len(v.tasks)-1]
+}
+
+// stretch multiplies the work of v and the calls that it makes.
+func (v *visit) stretch(by float64) {
+	for i := range v.tasks {
+		t := &v.tasks[i]
+		t.work, t.lead = scale(t.work, by), scale(t.lead, by)
 	}
-	workers := float64(t.resource.Workers)
-	e.capacity, e.knee = workers/time.Duration(max(e.onWorker.mean, 1)).Seconds(), workers
-	fits := float64(e.drainsAt-e.now) <= e.onWorker.mean*(2-1/workers) // work in progress, and one more round
-	if fits {
-		e.drainsAt = max(e.drainsAt, e.now) + time.Duration(float64(t.work)/workers)
-	}
-	if c.doomed {
-		return
-	}
-	if a.asked.calls == 0 {
-		e.round = append(e.round, a)
-	}
-	a.asked.calls++
-	if a.asked.work += float64(t.work); fits {
-		a.asked.fitted++
-		e.fitted += float64(t.work)
+	for _, callee := range v.calls {
+		callee.stretch(by)
 	}
 }
 
-// shareRound gives each route an equal part of the work that fitted, or what it
-// asked if that is less.
-func (e *engine) shareRound() {
-	slices.SortStableFunc(e.round, func(a, b *account) int { return cmp.Compare(a.asked.work, b.asked.work) })
-	for i, a := range e.round {
-		gets := min(a.asked.work, e.fitted/float64(len(e.round)-i))
-		switch e.fitted -= gets; {
-		case len(e.round) == 1:
-			a.ideal += float64(a.asked.fitted)
-		case gets >= a.asked.work:
-			a.ideal += float64(a.asked.calls)
-		default:
-			a.ideal += float64(a.asked.calls) * gets / a.asked.work
-		}
-		a.asked = asked{}
+// heaviestNeed returns what a call of r that takes so long needs of the resource
+// that such calls would fill first.
+func (e *engine) heaviestNeed(r *route, takes time.Duration) need {
+	o := e.foresee(r)
+	if len(o.needs) == 0 {
+		return need{resource: e.delay}
 	}
-	e.round, e.fitted = e.round[:0], 0
-	e.roundEnds = e.now + scale(roundsShared, e.onWorker.mean)
+	n := slices.MaxFunc(o.needs, func(a, b need) int { return cmp.Compare(a.part(), b.part()) })
+	return need{n.resource, n.time * float64(takes) / o.idle.mean}
 }

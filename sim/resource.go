@@ -40,6 +40,8 @@ type resource struct {
 	busy    float64 // nanoseconds of workers in use so far
 	paid    float64 // and of workers provided, up to resized
 	resized time.Duration
+
+	ledger ledger // of recorded calls
 }
 
 // bounded reports whether the resource can fill.

@@ -17,8 +17,7 @@ type Options struct {
 	// time in which calls arrive. One more has the ends of those then under way.
 	Points int
 	// Calls replaces the scenario's traffic with recorded calls, in order of time.
-	// The first phase's backends then last until the calls run out. The scenario
-	// can have no Routes.
+	// The service then stays as in the first phase until the calls run out.
 	Calls iter.Seq[Call]
 	// Sleep makes the run sleep until each event. Inside a testing/synctest bubble
 	// that takes no time, and gates that only read the system clock follow it.
@@ -69,7 +68,6 @@ func Run(s Scenario, gate NewGate, o Options) (Result, error) {
 		e.read, stop = pull(o.Calls)
 		defer stop()
 		e.series.start(o.Points, 0)
-		e.named, e.variesAt = map[string]*account{}, never
 		e.mostRoutes = min(maxRecordedRoutes, maxFigures/max(o.Points, 1))
 	}
 	e.nextPhase()

@@ -125,7 +125,7 @@ func (e *engine) closeBin() *bin {
 	tested := e.tested().reading
 	p.Limit, p.Cause, p.Changes = tested.limit, tested.cause, tested.changes
 	for _, a := range e.accounts {
-		p.Routes = append(p.Routes, a.point(a.tier.reading.routeLimits[a.name]))
+		p.Routes = append(p.Routes, a.point(a.route.tier.reading.routeLimits[a.name]))
 	}
 	for _, r := range e.resources {
 		point := ResourcePoint{Workers: r.Workers, Busy: r.busy + float64(e.now-r.updated)*float64(r.inUse)}

@@ -63,7 +63,7 @@ func (e *engine) build(gate NewGate) error {
 			e.routes[i-1].steps = append(e.routes[i-1].steps, step{Step: Step{Times: 1}, callee: e.routes[i]})
 		}
 	}
-	e.routes[0].account = e.openAccount("", e.tiers[0])
+	e.routes[0].account = e.openAccount("", e.routes[0])
 	e.byName = map[string]*route{"": e.routes[0]}
 	return nil
 }
@@ -76,7 +76,8 @@ func (e *engine) buildRoutes() {
 	e.byName = map[string]*route{}
 	for _, spec := range e.Routes {
 		t := e.tiers[max(slices.IndexFunc(e.tiers, func(t *tier) bool { return t.Name == spec.Tier }), 0)]
-		r := &route{name: spec.Name, tier: t, account: e.openAccount(spec.Name, t)}
+		r := &route{name: spec.Name, tier: t}
+		r.account = e.openAccount(r.name, r)
 		e.routes, e.byName[r.name] = append(e.routes, r), r
 	}
 	for i, r := range e.routes {

@@ -59,7 +59,7 @@ func percentiles(s *latency.Sketch) Percentiles {
 // An account is the score of users' calls to one route.
 type account struct {
 	counter
-	tier                  *tier
+	route                 *route
 	ideal                 float64
 	work, wasted          float64
 	firstEvents           latency.Sketch
@@ -93,8 +93,8 @@ type tally struct {
 	series   series
 }
 
-func (t *tally) openAccount(name string, at *tier) *account {
-	a := &account{counter: counter{name: name}, tier: at}
+func (t *tally) openAccount(name string, of *route) *account {
+	a := &account{counter: counter{name: name}, route: of}
 	t.accounts = append(t.accounts, a)
 	return a
 }
@@ -132,7 +132,9 @@ func (e *engine) count(c *call, f fate) {
 }
 
 func (e *engine) result() Result {
-	e.shareRound()
+	for _, resource := range e.resources {
+		resource.ledger.shareRound()
+	}
 	r := Result{
 		Start: time.Unix(0, int64(e.epoch)), Length: e.length, Calls: e.calls,
 		InFlight: e.busy / float64(max(e.now, 1)), Phases: e.phases, Series: e.points(),
@@ -144,7 +146,7 @@ func (e *engine) result() Result {
 		total.firstEvents.Merge(&a.firstEvents)
 		total.work, total.wasted = total.work+a.work, total.wasted+a.wasted
 		route := RouteResult{
-			Name: a.name, Tier: a.tier.Name, Ideal: a.ideal, Summary: a.summary(), Effort: a.effort(),
+			Name: a.name, Tier: a.route.tier.Name, Ideal: a.ideal, Summary: a.summary(), Effort: a.effort(),
 			Nested: a.nested, NestedRejected: a.nestedRefused,
 		}
 		if a.ideal > 0 {

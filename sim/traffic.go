@@ -49,15 +49,11 @@ func (e *engine) nextPhase() {
 	e.played++
 	e.phase, e.began, e.ends = p, e.now, e.now+p.Length
 	if e.apply(p); e.read != nil {
-		e.routes[len(e.routes)-1].steps[0].Service = nil // recorded calls bring their own
+		e.startRecorded()
+		return
 	}
 	e.listSources()
 	e.reckon()
-	if e.read != nil {
-		e.ends = never
-		e.scheduleRecorded()
-		return
-	}
 	e.phases = append(e.phases, PhaseResult{p.Name, e.began, e.ends})
 	for ; e.callers < p.Callers; e.callers++ {
 		e.after(e.think(), &e.newCall().root, (*engine).callAgain)

@@ -76,9 +76,7 @@ func lookUp(found bool, field, name, list string) error {
 
 func (o Options) check(s Scenario) error {
 	parts := len(s.Routes) + len(s.Resources) + 1
-	return check.First("sim",
-		check.Optional("Options.Points", o.Points, 2, min(100_000, maxFigures/parts)),
-		forbid(o.Calls != nil && len(s.Routes) > 0, "Options.Calls bring their own routes, so the scenario can have no Routes"))
+	return check.First("sim", check.Optional("Options.Points", o.Points, 2, min(100_000, maxFigures/parts)))
 }
 
 func (v Variation) check() error {

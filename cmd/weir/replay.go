@@ -99,6 +99,17 @@ func (c *replayCommand) Run(ctx context.Context, std streams) error {
 
 // read calls use with the recording at path, and the service that it is to meet.
 func (c *recordingFlags) read(path string, std streams, limiter adaptive.Config, use func(scenario.File, *trace.Reader) error) error {
+	var f scenario.File
+	var routes []string
+	if c.Scenario != "" {
+		var err error
+		if f, err = openScenario(c.Scenario); err != nil {
+			return err
+		}
+		for _, r := range f.Routes {
+			routes = append(routes, r.Name)
+		}
+	}
 	name, in := "standard input", std.in
 	if path != "-" {
 		file, err := os.Open(path)
@@ -114,14 +125,13 @@ func (c *recordingFlags) read(path string, std streams, limiter adaptive.Config,
 		TimeLayout: c.TimeLayout, TimeIsEnd: c.TimeIsEnd, TimeIsStart: c.TimeIsStart,
 		PromptTokens: c.PromptTokens, OutputTokens: c.OutputTokens,
 		PerPromptToken: time.Duration(c.PerPromptToken), PerOutputToken: time.Duration(c.PerOutputToken),
-		Pooled: c.Pooled, Unpooled: c.Unpooled, Speed: c.Speed, SkipBad: c.SkipBad,
+		Pooled: c.Pooled, Unpooled: c.Unpooled, Routes: routes, Speed: c.Speed, SkipBad: c.SkipBad,
 	})
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	f, err := c.service(calls, limiter)
-	if err != nil {
-		return err
+	if c.Scenario == "" {
+		f = scenario.Of(c.pool(calls), limiter)
 	}
 	f.Timeout = cmp.Or(time.Duration(c.Timeout), f.Timeout)
 	f.Name, f.About = name, fmt.Sprintf("Replayed at %g× speed against %s, with a timeout of %s.", c.Speed, f.Name, display.Duration(f.Timeout))
@@ -132,14 +142,8 @@ func (c *recordingFlags) read(path string, std streams, limiter adaptive.Config,
 	return nil
 }
 
-func (c *recordingFlags) service(calls *trace.Reader, limiter adaptive.Config) (scenario.File, error) {
-	if c.Scenario != "" {
-		f, err := openScenario(c.Scenario)
-		if err == nil && len(f.Routes) > 0 {
-			err = errors.New("the recording brings its own routes, so --scenario must be one with none")
-		}
-		return f, err
-	}
+// pool is the service that --workers describes.
+func (c *recordingFlags) pool(calls *trace.Reader) sim.Scenario {
 	mean, _ := calls.Durations()
 	backend := sim.Backend{Workers: c.Workers, Service: []sim.Class{{Share: 1, Mean: min(max(mean, time.Microsecond), time.Hour)}}}
 	s := sim.Scenario{
@@ -151,7 +155,7 @@ func (c *recordingFlags) service(calls *trace.Reader, limiter adaptive.Config) (
 	if c.Sharing {
 		s.Name = fmt.Sprint(c.Workers, " shared workers")
 	}
-	return scenario.Of(s, limiter), nil
+	return s
 }
 
 // doubts warns if the service as described could not have made the recording.

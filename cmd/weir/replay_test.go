@@ -35,6 +35,38 @@ func TestReplayWarnsOfRoutesThatCannotBeUsingTheWorkers(t *testing.T) {
 	assert.Regexp(t, `\n/events +no limiter +120 +0.0% +0.0% +0.0% `, got.out)
 }
 
+func TestReplayTakesOnlyTheServiceFromAScenario(t *testing.T) {
+	for _, traffic := range []string{"callers: 1000", "rate: 9k/s"} {
+		file := scenarioFile(t, "version: 1\ntimeout: 1m\nworkers: 40\nservice: 1s\nphases: {for: 10s, "+traffic+"}")
+		got := invoke(t, longPolls(), "replay", "-", "--scenario", file)
+		assert.Regexp(t, `\nno limiter +0.0% +100.0% `, got.out, got.err)
+	}
+}
+
+func TestReplayPutsEachRouteOnItsResourceInAScenario(t *testing.T) {
+	file := scenarioFile(t, `
+version: 1
+timeout: 20s
+resources: [{name: db, workers: 2}, {name: bank, workers: 2}]
+routes:
+  - {name: "GET /orders/7?full=1", rate: 1/s, steps: [{service: 2s}, {resource: db, service: 1s}]}
+  - {name: /pay/*, resource: bank, service: 1s}
+phases: {for: 1s}`)
+	var recording strings.Builder
+	for ms := 0; ms < 30_000; ms += 100 {
+		fmt.Fprintf(&recording, "%d,400,/pay/card\n", ms)
+	}
+	got := invoke(t, longPolls()+recording.String(), "replay", "-", "--scenario", file)
+	require.Zero(t, got.status, got.err)
+	assert.Regexp(t, `\nGET /orders/7\?full=1 +no limiter +3,000 +0.0% +0.0% +0.0% +(29|30)[.\d]*ms`, got.out)
+	assert.Regexp(t, `\n/pay/\* +no limiter +300 +9\d.\d% `, got.out, "it is sent twice what the bank can take")
+	assert.Regexp(t, `\ndb +no limiter +2\d.\d% +never\n`, got.out, "a third of each order is on it")
+	assert.Contains(t, got.out, "no worker: /events.")
+
+	got = invoke(t, longPolls(), "replay", "-", "--scenario", "report-flood")
+	assert.Contains(t, got.err, "the recording has /orders/{id}, /events")
+}
+
 func TestReplayPlaysTokensAsStreams(t *testing.T) {
 	got := invoke(t, "time_s,prompt_tokens,completion_tokens\n0,1000,50\n", "replay", "-", "--workers", "1", "--per-prompt-token", "1ms", "--per-output-token", "20ms")
 	assert.Regexp(t, `first event p99\nno limiter .* (2|1\.9\d|2\.0\d)s +1\.0\ds +1\.0\ds\n`, got.out, got.err)

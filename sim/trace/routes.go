@@ -46,6 +46,7 @@ type routes struct {
 	all              []routeTally
 	unsettled        []request
 	pooled, unpooled []*glob
+	listed           []*glob // a scenario's routes
 }
 
 func newRoutes(c Config) *routes {
@@ -56,7 +57,22 @@ func newRoutes(c Config) *routes {
 	for _, text := range c.Unpooled {
 		r.unpooled = append(r.unpooled, newGlob(text))
 	}
+	for _, text := range c.Routes {
+		g := newGlob(text)
+		if !strings.Contains(text, "*") {
+			g.matcher = newGlob(folded(text)).matcher
+		}
+		r.listed = append(r.listed, g)
+	}
 	return r
+}
+
+// folded returns the name of the route of a call that is recorded as text.
+func folded(text string) string {
+	r := newRoutes(Config{})
+	call := []record{{route: r.of(nil, nil, []byte(text), http.StatusOK)}}
+	r.settle(call)
+	return r.all[call[0].route].name
 }
 
 // target returns the method and path in text, which may be a path, a URL or a
@@ -162,6 +178,11 @@ func (r *routes) add(key, path string) routeID {
 	name := display.Text(unmask(key, path))
 	r.ids[key] = routeID(len(r.all))
 	in, out := matchAny(r.pooled, name), matchAny(r.unpooled, name)
+	if i := slices.IndexFunc(r.listed, func(g *glob) bool { return g.matcher.MatchString(name) }); i >= 0 {
+		name, r.listed[i].matched = r.listed[i].text, true
+	} else if r.listed != nil {
+		out = true
+	}
 	r.all = append(r.all, routeTally{name: name, pooled: (in || r.pooled == nil) && !out})
 	return r.ids[key]
 }
@@ -178,7 +199,7 @@ func unmask(name, path string) string {
 	return strings.Join(masked, "/")
 }
 
-// A glob matches a route's name, with or without its method.
+// A glob matches a route's name. Either may leave out the method.
 type glob struct {
 	text    string
 	matcher *regexp.Regexp
@@ -186,8 +207,12 @@ type glob struct {
 }
 
 func newGlob(text string) *glob {
-	quoted := regexp.QuoteMeta(display.Text(text))
-	return &glob{text: text, matcher: regexp.MustCompile(`^([A-Z]+ )?` + strings.ReplaceAll(quoted, `\*`, ".*") + `$`)}
+	method, rest := "[A-Z]+", text
+	if own := methodIn([]byte(text)); own != nil && len(own) < len(text) {
+		method, rest = string(own), text[len(own)+1:]
+	}
+	quoted := regexp.QuoteMeta(display.Text(rest))
+	return &glob{text: text, matcher: regexp.MustCompile(`^(` + method + ` )?` + strings.ReplaceAll(quoted, `\*`, ".*") + `$`)}
 }
 
 func matchAny(globs []*glob, name string) (matched bool) {
@@ -200,8 +225,13 @@ func matchAny(globs []*glob, name string) (matched bool) {
 }
 
 // checkGlobs returns an error for one that no route has matched, which is likely a slip.
+// Of a scenario's routes, one is enough.
 func (r *routes) checkGlobs() error {
-	for _, g := range slices.Concat(r.pooled, r.unpooled) {
+	globs := slices.Concat(r.pooled, r.unpooled)
+	if !slices.ContainsFunc(r.listed, func(g *glob) bool { return g.matched }) {
+		globs = append(globs, r.listed...)
+	}
+	for _, g := range globs {
 		if g.matched {
 			continue
 		}

@@ -66,6 +66,10 @@ type Config struct {
 	// Pooled are the routes that need a worker, by default all, and Unpooled those that
 	// do not. Each is a route's name, with or without its method, in which * is any text.
 	Pooled, Unpooled []string
+	// Routes are those of the scenario that will play the calls. A recorded route takes
+	// the name of the first that it matches, as a pattern or as a path folded like its
+	// own. The others need no worker.
+	Routes []string
 
 	// Speed divides the gaps between calls, from 1e-6 to 1e6. The default is 1.
 	Speed float64
