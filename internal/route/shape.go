@@ -58,23 +58,33 @@ func appendShape(shape []byte, method, path string, f folding) []byte {
 	return append(shape, "..."...)
 }
 
+// endsSegment is the oddness of a slash or a colon.
+const endsSegment = 255
+
+// oddness is how far each byte counts against a segment's being a word, which may
+// have up to maxDigits in all.
+var oddness = func() (of [256]uint8) {
+	for i := range of {
+		switch c := byte(i); {
+		case c == '/', c == ':':
+			of[i] = endsSegment
+		case isDigit(c):
+			of[i] = 1
+		case !isLetter(c) && !isJoiner(c):
+			of[i] = maxDigits + 1
+		}
+	}
+	return of
+}()
+
 // scanSegment returns the length of path's first segment, and whether that is
 // spelled like a word.
 func scanSegment(path string) (end int, word bool) {
-	digits := 0
-	word = path != "" && !isDigit(path[0])
-	for ; end < len(path); end++ {
-		switch c := path[end]; {
-		case isLetter(c):
-		case c == '/', c == ':':
-			return end, word && digits <= maxDigits && end <= maxWord
-		case isDigit(c):
-			digits++
-		case !isJoiner(c):
-			word = false
-		}
+	odd := 0
+	for ; end < len(path) && oddness[path[end]] != endsSegment; end++ {
+		odd += int(oddness[path[end]])
 	}
-	return end, word && digits <= maxDigits && end <= maxWord
+	return end, end > 0 && !isDigit(path[0]) && odd <= maxDigits && end <= maxWord
 }
 
 // knownMethod keeps a caller's inventions out of names.

@@ -19,10 +19,10 @@ func hasBody(r *http.Request) bool {
 	return r.Body != nil && r.Body != http.NoBody && (r.ContentLength != 0 || r.ProtoMajor < 2)
 }
 
-// hasSmallBody reports whether r has a body that is on its way and soon read. net/http
+// isSmall reports whether r's body is on its way and soon read. net/http
 // treats such a body the same whatever its type.
-func hasSmallBody(r *http.Request) bool {
-	return r.ContentLength > 0 && r.ContentLength <= maxReadAhead && hasBody(r) && r.Header["Expect"] == nil
+func isSmall(r *http.Request) bool {
+	return r.ContentLength > 0 && r.ContentLength <= maxReadAhead && r.Header["Expect"] == nil
 }
 
 // A requestBody is the body as a server's handler sees it, whose reads wait for the caller.

@@ -27,14 +27,11 @@ type exchange struct {
 	body     io.ReadCloser
 	left     atomic.Int64 // reaches zero at the end of a body of known length
 
-	// A body of unknown length is read for events. One whose type says that it is
-	// a stream holds its slot however slowly it is read.
-	events     web.Events
-	unbounded  bool
-	stream     bool
-	afterEvent bool // the last read had one
-	hadEvent   atomic.Bool
-	unwatch    func() bool // stops the watch on a stream's context
+	// A body of unknown length is read through relay. One that is declared to be a
+	// stream holds its slot however slowly it is read.
+	unbounded bool
+	relay     web.Relay
+	unwatch   func() bool // stops the watch on a stream's context
 }
 
 // send sends r, which is the exchange's request or a copy with other headers.
@@ -64,7 +61,7 @@ func (x *exchange) send(r *http.Request) (*http.Response, error) {
 	case x.status == http.StatusSwitchingProtocols:
 		x.pace.giveUp()
 	case resp.Body == nil, resp.Body == http.NoBody, resp.ContentLength == 0 && resp.ProtoMajor > 0, r.Method == http.MethodHead:
-		x.stream = web.IsStream(resp.Header)
+		x.relay.Begin(resp.Header)
 		x.end(nil)
 	default:
 		x.follow(resp)
@@ -77,9 +74,9 @@ func (x *exchange) follow(resp *http.Response) {
 	x.left.Store(resp.ContentLength)
 	x.body, resp.Body = resp.Body, x
 	if x.unbounded = resp.ContentLength <= 0; x.unbounded {
-		x.events, x.stream = web.EventsOf(resp.Header), web.IsStream(resp.Header)
+		x.relay.Begin(resp.Header)
 	}
-	if ctx := x.request.Context(); x.stream { // its caller may cancel it and never come back
+	if ctx := x.request.Context(); x.relay.Declared() { // its caller may cancel it and never come back
 		x.unwatch = context.AfterFunc(ctx, func() { x.end(ctx.Err()) })
 	} else {
 		x.pace.wait()
@@ -98,24 +95,20 @@ func (x *exchange) end(err error) {
 	outcome := weir.Failure
 	defer func() { x.call.Done(outcome) }() // deferred, in case a classifier panics
 	outcome = excuse(x.judge(x.request, x.status, false, err), err, slow)
-	if x.stream {
-		outcome = admit.StreamOutcome(outcome, x.hadEvent.Load())
+	if x.relay.Declared() {
+		outcome = admit.StreamOutcome(outcome, x.relay.HadEvent())
 	}
 }
 
 // Read counts the time between reads as the caller's.
-func (x *exchange) Read(p []byte) (int, error) {
-	if !x.stream {
+func (x *exchange) Read(p []byte) (n int, err error) {
+	if !x.relay.Declared() {
 		x.pace.resume()
 	}
-	if x.afterEvent { // and not after a keep-alive, which would hide a long gap
-		x.call.Resume()
-	}
-	n, err := x.body.Read(p)
-	whole := err == io.EOF && !x.stream && !x.hadEvent.Load() // it came in one piece, so it is no stream
-	if x.afterEvent = x.unbounded && !whole && x.events.Scan(p[:n]); x.afterEvent {
-		x.hadEvent.Store(true)
-		x.call.Event()
+	if x.unbounded {
+		n, err = x.relay.Read(x.body, p, &x.call)
+	} else {
+		n, err = x.body.Read(p)
 	}
 	switch {
 	case err == io.EOF && rpcStatus(x.response.Trailer) != 0:
@@ -126,7 +119,7 @@ func (x *exchange) Read(p []byte) (int, error) {
 		x.end(nil)
 	case err != nil:
 		x.end(err)
-	case !x.stream:
+	case !x.relay.Declared():
 		x.pace.wait()
 	}
 	if err != nil && x.unwatch != nil {

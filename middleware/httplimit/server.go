@@ -66,8 +66,9 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	handlerCtx, trusted := s.Inbound(ctx, r, &request, headerOf)
 	deadline := s.writeDeadline(ctx)
 
-	recorded, small := record.Wanted(), hasSmallBody(r)
-	needs := needs{body: hasBody(r), copy: handlerCtx != nil || recorded || hasBody(r) && !small}
+	recorded, body := record.Wanted(), hasBody(r)
+	small := body && isSmall(r)
+	needs := needs{body: body, copy: handlerCtx != nil || recorded || body && !small}
 	var c call
 	waiting := ctx
 	if small && r.ProtoMajor == 1 { // net/http sees no hang-up until the body has been read

@@ -25,7 +25,9 @@ type body struct {
 func (c *call) follow(resp *http.Response, outcome weir.Outcome) io.ReadCloser {
 	b := body{ReadCloser: resp.Body, call: c}
 	if resp.Body != http.NoBody && resp.ContentLength < 0 && outcome == weir.Success {
-		return &stream{body: b, events: web.EventsOf(resp.Header), declared: web.IsStream(resp.Header)}
+		s := &stream{body: b}
+		s.relay.Begin(resp.Header)
+		return s
 	}
 	if c.streamed && outcome == weir.Success {
 		outcome = weir.Ignore // it took some of the client's time
@@ -82,36 +84,25 @@ func (d *document) Read(p []byte) (int, error) {
 }
 
 // A stream is any other body. It reports its events, and holds its slot to its end.
+// One that may be a mere download gives it up rather than wait long for a slow client.
 type stream struct {
 	body
-	events web.Events
-	// declared says that its type is a stream's. Any other may be a mere download,
-	// so it gives up its slot rather than wait long for a slow client.
-	declared             bool
-	hadEvent, afterEvent bool
+	relay web.Relay
 }
 
-// Read counts the time between reads as the client's.
 func (s *stream) Read(p []byte) (int, error) {
-	permit := s.call.permit
-	if s.hold(); s.afterEvent { // and not after a keep-alive, which would hide a long gap
-		permit.Resume()
-	}
-	n, err := s.ReadCloser.Read(p)
-	whole := err == io.EOF && !s.declared && !s.hadEvent // it came in one piece, so it is no stream
-	if s.afterEvent = !whole && s.events.Scan(p[:n]); s.afterEvent {
-		s.hadEvent = true
-		permit.Event()
-	}
+	s.hold()
+	permit := &s.call.permit
+	n, err := s.relay.Read(s.ReadCloser, p, permit)
 	s.read = min(s.read+n, heldBytes)
 	switch {
-	case err == io.EOF && (s.hadEvent || whole && !s.call.streamed):
+	case err == io.EOF && (s.relay.HadEvent() || !s.relay.Declared() && !s.call.streamed):
 		permit.Done(weir.Success)
 	case err == io.EOF:
 		permit.Done(weir.Ignore) // as a success, its lifetime would be taken for latency
 	case err != nil:
 		permit.Done(s.call.blame(err))
-	case s.read == heldBytes && !s.declared:
+	case s.read == heldBytes && !s.relay.Declared():
 		s.limitHold(weir.Ignore)
 	}
 	return n, err

@@ -29,10 +29,8 @@ import (
 	"github.com/weir/weir/middleware/httplimit"
 )
 
-const (
-	// complainEvery keeps a dead upstream from flooding the log.
-	complainEvery = 10 * time.Second
-)
+// complainEvery keeps a dead upstream from flooding the log.
+const complainEvery = 10 * time.Second
 
 // A Proxy is the gateway's handler. [Proxy.Serve] runs it on its addresses.
 type Proxy struct {
