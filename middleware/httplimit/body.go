@@ -6,7 +6,7 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"sync"
+	"sync/atomic"
 
 	"github.com/weir/weir"
 )
@@ -85,39 +85,41 @@ func (b *requestBody) Read(p []byte) (int, error) {
 type waitingContext struct {
 	context.Context
 	request *http.Request
-	once    sync.Once
-	ahead   *readAhead
+	ahead   atomic.Pointer[readAhead] // nil while reading may still start
 }
 
+// neverRead marks a waitingContext that has ended with nothing read.
+var neverRead readAhead
+
 func (c *waitingContext) Done() <-chan struct{} {
-	c.once.Do(func() {
-		c.ahead = &readAhead{Closer: c.request.Body, done: make(chan struct{})}
-		go c.ahead.fill(c.request.Body)
-	})
+	if c.ahead.Load() == nil {
+		if ahead := (&readAhead{done: make(chan struct{})}); c.ahead.CompareAndSwap(nil, ahead) {
+			go ahead.fill(c.request.Body)
+		}
+	}
 	return c.Context.Done()
 }
 
 // end keeps reading from starting, and returns any that has.
 func (c *waitingContext) end() *readAhead {
-	if c.request != nil {
-		c.once.Do(func() {})
+	if c.request == nil || c.ahead.CompareAndSwap(nil, &neverRead) {
+		return nil
 	}
-	return c.ahead
+	return c.ahead.Load()
 }
 
 // A readAhead gives what a body gave, including its error, once done is closed.
 type readAhead struct {
-	io.Closer
-	done  chan struct{}
-	bytes bytes.Buffer
-	rest  io.Reader
-	err   error
+	io.ReadCloser // the rest
+	done          chan struct{}
+	bytes         bytes.Buffer
+	err           error
 }
 
 // fill is bounded, since a layer further out may be decompressing the body.
-func (a *readAhead) fill(body io.Reader) {
+func (a *readAhead) fill(body io.ReadCloser) {
 	defer close(a.done)
-	a.rest = body
+	a.ReadCloser = body
 	_, a.err = a.bytes.ReadFrom(io.LimitReader(body, maxReadAhead+1))
 }
 
@@ -128,5 +130,5 @@ func (a *readAhead) Read(p []byte) (int, error) {
 	case a.err != nil:
 		return 0, a.err
 	}
-	return a.rest.Read(p)
+	return a.ReadCloser.Read(p)
 }
