@@ -19,7 +19,8 @@ type Stats struct {
 	Limit int
 	// InFlight and Queued count the calls that hold a permit and that wait for one.
 	InFlight, Queued int
-	// Oldest is the age of the oldest permit. One that only grows has leaked.
+	// Oldest is the age of the oldest permit that has had no event. One that only
+	// grows may have leaked.
 	Oldest time.Duration
 
 	// Mean, P50, P90 and P99 describe recent successful calls, from admission

@@ -83,8 +83,9 @@ groups:
         annotations:
           summary: "{{ $labels.gate }} has no room for new keys"
 
+      # Where there are streams, an old permit may be one that has had nothing to send yet.
       - alert: WeirPermitStuck
-        expr: weir_oldest_permit_seconds > 900
+        expr: weir_oldest_permit_seconds > 900 unless weir_streams > 0
         labels: {severity: warning}
         annotations:
           summary: "A call has held a permit of {{ $labels.gate }} for over 15 minutes"

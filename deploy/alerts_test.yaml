@@ -23,6 +23,9 @@ tests:
     interval: 1m
     input_series:
       - {series: 'weir_rejected_total{gate="api", reason="stale", priority="critical"}', values: 0+60x30}
+      - {series: 'weir_streams{gate="api"}', values: 0x30}
+      - {series: 'weir_oldest_permit_seconds{gate="feed"}', values: 0+60x30}
+      - {series: 'weir_streams{gate="feed"}', values: 5x30}
       - {series: 'weir_rejected_total{gate="burst", reason="at_limit", priority="critical"}', values: 0x5 9000x25}
     alert_rule_test:
       - alertname: WeirSheddingCriticalCalls
@@ -112,6 +115,9 @@ tests:
     input_series:
       - {series: 'weir_target_unreachable{gate="api"}', values: 1x15 0x15}
       - {series: 'weir_oldest_permit_seconds{gate="api"}', values: 0+60x30}
+      - {series: 'weir_streams{gate="api"}', values: 0x30}
+      - {series: 'weir_oldest_permit_seconds{gate="feed"}', values: 0+60x30}
+      - {series: 'weir_streams{gate="feed"}', values: 5x30}
       - {series: 'weir_mode{gate="api", mode="off"}', values: 1x250}
       - {series: 'weir_mode{gate="new", mode="dry_run"}', values: 1x250}
       - {series: 'weir_redis_failing{gate="api"}', values: 0x5 1x10}
