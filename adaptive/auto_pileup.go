@@ -18,7 +18,14 @@ const (
 	nestedPatience, nestedQueue = 30, 1.5
 	// A young baseline may hold only the quick calls, which end first. Against one, calls
 	// must have been slow for coldPatience baselines.
-	coldPatience = 12
+	coldPatience   = 12
+	slowFactor     = 1.5
+	back           = 1
+	topShare       = 0.998
+	coldCollapse   = 1
+	luck           = 0.1
+	effect         = 1.0
+	collapseSigmas = 1.7
 )
 
 // examine looks for the queue, if any, behind the open routes that are in trouble.
@@ -77,12 +84,12 @@ type pileUp struct {
 func (a *auto) pilingUp(set []*signal) bool {
 	s := set[0]
 	backlog := sum(set, func(s *signal) float64 { return s.route.backlog() })
-	if backlog < s.route.slack() || a.now-s.since < scale(s.mean, nestedPatience*s.route.nested()) || !s.trusted && a.now-s.since < coldPatience*s.typical ||
+	if backlog < s.route.slack() || a.now-s.since < scale(s.mean, nestedPatience*s.route.nested()) || !couldQueue(s.rise.Log, sum(set, func(s *signal) float64 { return float64(s.route.InFlight) })) || coldCollapse == 0 && !s.trusted && a.now-s.since < coldPatience*s.typical ||
 		s.collect(0, s.stretch().of(s.Recent)).unharmed(&s.profile) {
 		return false
 	}
 	p := pileUp{
-		grew:    growing(set, 0) || growing(set, 0.6),
+		grew:    (s.trusted || a.now-s.since > coldPatience*s.typical) && (growing(set, 0) || growing(set, 0.6)),
 		stalled: sum(set, func(s *signal) float64 { return float64(s.route.completed() - s.completed) }) < backlog,
 	}
 	if !p.grew && (!p.stalled || !collapsing(set)) {
@@ -146,33 +153,34 @@ func collapsing(set []*signal) bool {
 	if s := set[0]; s == s.route.gaps || !couldQueue(math.Log(float64(s.route.now-s.since)/float64(s.typical)), sum(set, func(s *signal) float64 { return float64(s.route.InFlight) })) {
 		return false
 	}
-	slow := make(map[*signal][]Call, len(set))
-	var quickening int
+
+	var surprise, ended float64
 	for _, s := range set {
-		for _, c := range s.stretch().of(s.Recent) {
-			if s.crowded(c) && (c.Took == 0 || c.Took > scale(s.typical, ripeFactor)) {
-				slow[s] = append(slow[s], c)
+
+		calls, piled := span{s.since - back*s.typical, s.route.now}.of(s.Recent), 0
+		for i, c := range calls {
+			if !s.crowded(c) {
+				piled = i + 1
 			}
-			if c.Took > scale(s.typical, 1+ripeFactor) && c.Outcome == weir.Success {
-				quickening += cmp.Compare(c.Start+c.Took-s.since, scale(s.route.now-s.since, 0.6))
+		}
+		longest := s.longest()
+		for i, c := range calls {
+			if c.Outcome != weir.Success || c.Took < scale(s.typical, slowFactor) || i < piled && c.Took < longest {
+				continue
 			}
+			var before, all float64
+			for j, o := range calls {
+				if cmp.Or(o.Took, s.route.now-o.Start) >= c.Took {
+					if all++; j < i {
+						before++
+					}
+				}
+			}
+			surprise, ended = surprise-math.Log(luck+(1-luck)*(before+0.5)/all), ended+1
 		}
 	}
-	for n := firstCalls; 3*n <= len(slow[set[0]]); n *= 2 {
-		rise, growth := experiment(set, func(s *signal) ([]Call, []Call) {
-			if len(slow[s]) < 3*n {
-				return nil, nil
-			}
-			return slow[s][:n], slow[s][n : 3*n]
-		})
-		if quickening <= 0 {
-			rise.Error /= 2
-		}
-		if compare.Judge(rise, growth) == compare.Queue {
-			return true
-		}
-	}
-	return false
+	s := set[0]
+	return surprise > ended*(1+luck*math.Log(luck)/(1-luck))*effect+collapseSigmas*math.Sqrt(ended) && s.route.now-s.since > s.typical+leastWait
 }
 
 // couldQueue reports whether so many calls in flight could cause a rise in log latency.

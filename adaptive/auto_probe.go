@@ -10,7 +10,17 @@ import (
 
 const (
 	// A pile-up is cut to firstCut times the work being done: just under what keeps the backend full.
-	firstCut = 0.85
+	firstCut      = 0.85
+	nearRise      = 0.25
+	helpSigmas    = 2.0
+	lowestOn      = 0
+	raiseTogether = 1
+	calmSteps     = 0
+	timeoutKeep   = 0.5
+	timeoutMost   = 8
+	stalledRoomy  = 0
+	fellSigmas    = 2.0
+	fullShare2    = 0.7
 	// Each further step keeps this share of the calls in flight.
 	step = 2.0 / 3
 	// With no baseline to go by, timeouts cut to blindCut of the calls in flight.
@@ -42,7 +52,7 @@ type probe struct {
 	// raise it, since the rest of a fleet may be holding the queue.
 	routine bool
 	// sagging lifts that rule, if the limit has sunk in vain and all of a fleet are dipping now.
-	sagging bool
+	together, first bool
 	// patient asks for latency to stay level for one more round, by when the rest of a
 	// fleet will have cut too. It is level once it has been so for the first.
 	patient, level bool
@@ -65,13 +75,13 @@ func (a *auto) holdSlow(set []*signal) *bottleneck {
 	for _, s := range set {
 		b.add(s.route)
 	}
-	b.startProbe(probe{})
+	b.startProbe(probe{first: true})
 	for s := range b.signals {
-		for _, calls := range s.thirds(slowRise) {
-			if len(calls) > 0 && s.slow {
-				s.above.fill(calls, b.now, s.prompt)
-				s.before = span{calls[0].Start, calls[len(calls)-1].Start + 1}
-			}
+
+		if late := s.thirds(slowRise)[2]; len(late) > 0 && s.slow {
+			s.before = span{late[0].Start, b.now + 1}
+			s.pile = s.before
+			s.above.fill(s.before.of(s.Recent), b.now, s.prompt)
 		}
 		if slices.Contains(set, s) {
 			b.probe.load += math.Exp(s.above.meanLoad())
@@ -98,6 +108,7 @@ func (b *bottleneck) afterPileUp(found pileUp) {
 // inDoubt tries whether calls that have long been slow or failing do better with fewer in flight.
 func (b *bottleneck) inDoubt() {
 	p, most := b.probe, math.Inf(1)
+	p.first = false
 	for s := range b.signals {
 		if s.above.failed > 0 { // under a limit, a call that is pushed back counts for a whole latency
 			p.load += s.above.failed * float64(1+s.route.InFlight/sampledInFlight) * float64(s.mean) / float64(s.before.to-s.before.from)
@@ -110,13 +121,13 @@ func (b *bottleneck) inDoubt() {
 // afterTimeouts halves the limit while calls only time out or are pushed back. Nothing is
 // learned from them, as they are all alike, and the work that they left may still be running.
 func (b *bottleneck) afterTimeouts() {
-	limit := b.limit / 2
+	limit := b.limit * timeoutKeep
 	if b.evidence == nil {
 		limit = max(b.usual(), blindCut*b.inFlight())
 		b.evidence = &evidence{signal: b.members[0].calls, inFlight: b.inFlight()}
 	}
 	b.startProbe(probe{queued: true, least: b.usual()})
-	b.setLimit(max(limit, 1), CauseOverload)
+	b.setLimit(max(min(limit, timeoutMost), 1), CauseOverload)
 }
 
 // check begins a probe at its round time. It dips just below what keeps the backend
@@ -127,7 +138,11 @@ func (b *bottleneck) check() {
 		keep = max(step/math.Exp(max(b.recentRise, 0)), step*step*step)
 	}
 	b.peak = max(b.peak, step*b.limit)
-	b.startProbe(probe{queued: true, routine: true, resume: b.limit, sagging: b.limit < sagged*b.best && b.probeAt%roundPeriod(b.period()) == 0})
+	together := b.probeAt%roundPeriod(b.period()) == 0
+	if together && b.raised {
+		keep = min(keep, waryKeep)
+	}
+	b.startProbe(probe{together: together, queued: true, routine: true, resume: b.limit})
 	b.stepDown(keep)
 }
 
@@ -156,6 +171,13 @@ func (b *bottleneck) explain() {
 		b.adopt(1)
 		b.confirmed = 0
 		b.stepDown(step * firstCut)
+
+	case trusted && p.first && rise.Log < nearRise && rise.Below(farRise):
+		b.splitSlow()
+		b.confirmed = 1
+		b.resume()
+	case !p.first && !p.queued && p.load > 0:
+		b.compareSteps(rise, precise)
 	case trusted && !precise && !rise.Above(tolerance), p.routine && b.now-b.start < 2*b.latency():
 	case trusted && rise.Log < max(2*tolerance, rise.Error),
 		p.routine && rise.Log < slowRise && b.members[0].calls.calls() < 2*trustedCalls: // a young baseline may be low by chance
@@ -167,7 +189,7 @@ func (b *bottleneck) explain() {
 		}
 		b.adopt(probeMemory)
 		b.resume()
-	case p.sagging:
+	case p.together && (raiseTogether == 1 || raiseTogether == 2 && p.resume < sagged*b.best):
 		b.adopt(1)
 		b.confirmed = 1
 		b.resume()
@@ -199,26 +221,24 @@ func (b *bottleneck) compareSteps(rise compare.Rise, precise bool) {
 		hidden = hidden || s.above.timedOut*failuresPerSuccess > s.above.n && s.here.median() > scale(s.typical, 1+slowRise)
 	}
 	fall, load := b.compare(func(s *signal) compare.Rise { return s.above.worse(&s.here) }), math.Log(p.load/b.load())
-	verdict := compare.Judge(fall, load)
-	if verdict == compare.Unsure && (precise || p.level) {
-		verdict = compare.Judge(compare.Rise{Log: fall.Log}, max(load, math.Ln2))
-	}
-	fell := verdict == compare.Queue || verdict == compare.NoQueue && fall.Log > 1.5*fall.Error+tolerance
+
+	fell := fall.Log > fellSigmas*fall.Error+tolerance
+	full := !fall.Below(load - tolerance)
 	switch p.queued = p.queued || fell; {
-	case b.limit > leastLimit && (fell || hidden || fall.Error == unknown || fall.Below(0)):
+	case b.limit > leastLimit && (fell && (full || fall.Log > fullShare2*load) && load > tolerance || hidden || fall.Error == unknown || fall.Below(0)):
 		p.level = false
 		keep := step
 		if p.load > 0 && fall.Log > firstCut*load { // it fell in step, so the queue is likely to be all of the rise
 			keep = clamp(math.Exp(-rise.Log), max(step*step, min(1/b.limit, step)), step)
 		}
 		b.stepDown(keep)
-	case verdict == compare.Unsure, p.queued && !precise && b.noise() > raiseError:
-	case !p.level && (p.patient || p.queued || rise.Log < 2*farRise && b.cause == CauseOverdue):
+	case !precise && (full && !p.level || p.queued && b.noise() > raiseError):
+	case fell && p.level, !p.level && (p.patient || p.queued || rise.Log < 2*farRise && b.cause == CauseOverdue):
 		p.level = true
 		b.stepDown(1)
-	case p.lowest < slowRise && p.queued && b.members[0].calls.trusted: // others have filled the queue again since
+	case lowestOn > 0 && p.lowest < slowRise && p.queued && b.members[0].calls.trusted: // others have filled the queue again since
 		b.resume()
-	case p.queued:
+	case p.queued && b.helped():
 		b.splitSlow()
 		for s := range b.signals {
 			if s.trusted = true; s.above.calls() > 0 && !differs(fall) {
@@ -226,12 +246,23 @@ func (b *bottleneck) compareSteps(rise compare.Rise, precise bool) {
 				s.from = s.before.from
 			}
 		}
+		b.raised = rise.Log > 0
 		b.adopt(0)
 		b.confirmed = 0
 		b.resume()
 	default:
 		b.giveUp()
 	}
+}
+
+func (b *bottleneck) helped() bool {
+	fall := b.compare(func(s *signal) compare.Rise {
+		if len(s.Recent) == 0 || s.Recent[0].Start > s.pile.from {
+			return compare.Rise{Error: unknown}
+		}
+		return s.collect(0, s.pile.of(s.Recent)).worse(s.collect(1, span{s.before.from, s.admitted().to}.of(s.Recent)))
+	})
+	return !b.probe.first || fall.Error == unknown || fall.Log > helpSigmas*fall.Error+tolerance
 }
 
 // giveUp lifts a limit that has not helped, and takes the round's latency for the baseline.
@@ -267,13 +298,19 @@ func (b *bottleneck) adopt(rounds float64) {
 // resume goes back to steering.
 func (b *bottleneck) resume() {
 	p := b.probe
+	if p.together {
+		b.raised = false
+	}
 	change := b.work() / p.work
 	limit := max(min(p.resume*change, mostJump*b.limit*max(change, 1)), p.least, b.limit)
 	if b.capacity *= change; !p.routine {
 		b.capacity, b.recent = b.work(), (1+b.aim(limit))/2
+		if stalledRoomy > 0 && limit == p.least {
+			b.roomy, b.recent = stalledRoomy, 1
+		}
 	}
 	b.setLimit(limit, CauseRoom)
-	b.probe, b.best, b.probeAt = nil, limit, boundary(b.now, max(b.period()>>max(periodSteps-b.confirmed, 0), 10*leastWait))
+	b.probe, b.best, b.probeAt = nil, limit, boundary(b.now, max(b.period()<<calmSteps>>max(periodSteps+calmSteps-b.confirmed, 0), 10*leastWait))
 }
 
 // period is the longest time between routine probes. It goes by the latency that

@@ -29,8 +29,8 @@ type round struct {
 	from time.Duration
 	here profile
 	// above is its calls at a probe's step before, which were admitted in before.
-	above  profile
-	before span
+	above        profile
+	before, pile span
 	// sharing is from 0 in a pool to 1 on shared cores. See [signal.slowdown].
 	sharing average
 }

@@ -161,6 +161,9 @@ func (r *watched) timingOut() bool {
 	}
 	late := 0
 	for _, c := range slices.Backward(r.Calls.Recent) {
+		if c.Outcome == weir.Success && c.Took > 0 && c.Took < r.calls.mean {
+			break
+		}
 		if c.Outcome == weir.Overload {
 			if late++; c.Took <= max(r.calls.mean, 2*leastWait) || late == roundCalls {
 				break

@@ -21,6 +21,15 @@ const (
 	roundError, gain = 0.08, 0.6
 	// With no queue the limit grows by at least firstPace in a round, and paceGrowth times faster in each.
 	firstPace, paceGrowth = 0.03, 1.8
+	shareMemory           = 64
+	trackMem              = 4.0
+	leastGain             = 1.0
+	farSig                = 3.0
+	mostPace              = math.Ln2
+	floorOn               = 0
+	wary                  = 0.35
+	sagOff                = 0.1
+	waryKeep              = 0.5
 	// Cuts have not helped if latency is still high at squeezed times the best limit.
 	squeezed = 0.65
 
@@ -39,6 +48,8 @@ type steering struct {
 	best float64 // follows the limit up, but not down
 	// recent is the slowdown of the last few rounds, and recentRise their rise in log latency.
 	recent, recentRise float64
+	drift, jitter      float64
+	raised             bool
 	// roomy counts the rounds in a row with no queue, and sinceFailing those since calls
 	// failed because of the load, if they ever did.
 	roomy, sinceFailing int
@@ -69,6 +80,9 @@ func (q *reading) worst() float64 { return max(q.slowdown, 1+q.wait/q.quick) }
 // aim is the slowdown to hold at the given limit.
 func (b *bottleneck) aim(limit float64) float64 {
 	queue := aimQueue + aimSmall/math.Sqrt(max(limit, 1))
+	if b.raised {
+		queue *= wary
+	}
 	if b.cpu != weir.CPUFree && b.work() > float64(waitingPerCore*b.cores) {
 		queue = max(queue, min(float64(timeSlices)/float64(b.latency()), 1))
 	}
@@ -94,7 +108,7 @@ func (s *signal) noteRound() {
 	if apart := math.Expm1(rise) - waited; apart > tolerance {
 		seen := (float64(s.Mean-s.mean)/float64(s.mean) - waited) / apart
 		s.sharing.weight = max(s.sharing.weight, recentMemory)
-		s.sharing.add(clamp(seen, -2, 3), min(apart, 1)*min(s.here.n, recentMemory), 4*recentMemory)
+		s.sharing.add(clamp(seen, -2, 3), min(apart, 1)*min(s.here.n, recentMemory), shareMemory*recentMemory)
 	}
 }
 
@@ -159,17 +173,17 @@ func (b *bottleneck) steer() {
 		b.noteQueue(q.admitted)
 	}
 
-	switch vain := b.limit <= max(squeezed*b.best, leastLimit); {
-	case vain && off < -farRise-q.error:
+	switch {
+	case b.limit <= max(squeezed*b.best, leastLimit) && (b.recent > aim*(1+sagOff) && off < -q.error || q.failing > aimFailing):
 		b.startProbe(probe{queued: true})
 		b.stepDown(step)
 		return
-
 	case q.quicker, q.slowdown*math.Exp(3*q.error) < 1:
 		b.confirmed, b.probeAt = 0, min(b.probeAt, boundary(b.now, 4*b.lag()))
 	}
 	limit, cause := b.next(q, aim)
-	if off > -farRise-q.error { // or the rest of a fleet would take the room that it leaves
+
+	if floorOn > 0 && off > -farRise-q.error { // or the rest of a fleet would take the room that it leaves
 		limit = max(limit, min(b.limit, squeezed*b.best))
 	}
 	for s := range b.signals {
@@ -230,9 +244,10 @@ func (b *bottleneck) idle() float64 {
 
 // formula is Auto's own rule. Change is the log of what would bring latency to the aim.
 func (b *bottleneck) formula(q reading, aim, change float64) (float64, weir.Cause) {
-	pace := func(rounds int) float64 { return min(firstPace*math.Pow(paceGrowth, float64(rounds)), math.Ln2) }
+	pace := func(rounds int) float64 { return min(firstPace*math.Pow(paceGrowth, float64(rounds)), mostPace) }
 	off := math.Abs(math.Log(aim / q.worst()))
-	change *= max(gain/(1+q.error*q.error/(roundError*roundError)), 1-(3*q.error+2*tolerance)/off)
+	b.drift, b.jitter = b.drift+(change-b.drift)/trackMem, b.jitter+(math.Abs(change)-b.jitter)/trackMem
+	change *= max(leastGain, math.Abs(b.drift)/max(b.jitter, 1e-9)) * max(gain/(1+q.error*q.error/(roundError*roundError)), 1-(farSig*q.error+2*tolerance)/off)
 	if b.roomy > 0 {
 		change = max(change, pace(b.roomy))
 	}
