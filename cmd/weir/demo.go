@@ -23,6 +23,8 @@ var (
 	demoPlan  = demo.Plan{Measure: time.Second, Calm: time.Second, Overload: 4 * time.Second, Timeout: 500 * time.Millisecond, Args: serveDemo}
 )
 
+const starved = "\n  Warning: this machine was too busy for these figures to mean much. Run the demo again when it is idle."
+
 func (c demoCommand) Run(ctx context.Context, std streams) error {
 	if c.Serve {
 		return demo.Serve()
@@ -35,7 +37,9 @@ func (c demoCommand) Run(ctx context.Context, std streams) error {
 	if err != nil {
 		return err
 	}
-	printFlood(std.out, flood)
+	if printFlood(std.out, flood); flood.Starved() {
+		fmt.Fprintln(std.out, starved)
+	}
 
 	fmt.Fprintf(std.out, "\nThe next two servers get %d times what they can serve, for %v. Callers give up after %v.\n", demo.Overload, demoPlan.Overload, demoPlan.Timeout)
 	for _, server := range demo.Cases {
@@ -44,7 +48,9 @@ func (c demoCommand) Run(ctx context.Context, std streams) error {
 		if err != nil {
 			return err
 		}
-		printComparison(std.out, result)
+		if printComparison(std.out, result); server.Starved(result) {
+			fmt.Fprintln(std.out, starved)
+		}
 	}
 	return nil
 }

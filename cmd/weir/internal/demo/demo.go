@@ -56,6 +56,12 @@ type Comparison struct {
 	Without, With rig.Result
 }
 
+// Starved reports whether the server got under half of the capacity that it was built
+// with, as on a busy machine. The comparison then says little.
+func (c Case) Starved(measured Comparison) bool {
+	return measured.Capacity < 0.5*float64(max(c.Workers, 1))/c.Service.Seconds()
+}
+
 type spec struct {
 	Case
 	Protected bool

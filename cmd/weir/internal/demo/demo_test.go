@@ -53,3 +53,14 @@ func TestTheFloodHasAResultForEachRoute(t *testing.T) {
 		assert.Equal(t, flood.Without[i].Answers[rig.Served], flood.With[i].Answers[rig.Served]+flood.With[i].Answers[rig.Refused], "both meet the same calls")
 	}
 }
+
+func TestFiguresFromABusyMachineAreKnown(t *testing.T) {
+	for _, c := range demo.Cases { // each is built for 500 calls a second
+		assert.False(t, c.Starved(demo.Comparison{Capacity: 400}), c.Name)
+		assert.True(t, c.Starved(demo.Comparison{Capacity: 100}), c.Name)
+	}
+	lookups := rig.Result{Answers: [...]int{rig.Served: 100, rig.Lost: 0}}
+	assert.False(t, demo.Flood{Without: []rig.Result{lookups}}.Starved())
+	lookups.Answers[rig.Lost] = 50
+	assert.True(t, demo.Flood{Without: []rig.Result{lookups}}.Starved())
+}

@@ -29,7 +29,7 @@ type Route struct {
 	Calm, Flood float64
 }
 
-// Routes are the shop's. Reports come last.
+// Routes are the shop's. The one with no query comes first, and reports last.
 var Routes = []Route{
 	{"GET /items/{id}", 0, 300, 300},
 	{"GET /orders/{id}", 7 * time.Millisecond, 150, 150},
@@ -71,6 +71,10 @@ type Flood struct {
 	// Explanation is the limiter's own, as the flood ended.
 	Explanation string
 }
+
+// Starved reports whether calls that wait for nothing were lost with no limiter,
+// which only a busy machine can cause.
+func (f Flood) Starved() bool { return f.Without[0].Share(rig.Served) < 0.95 }
 
 // Flood floods two shops side by side, one without weir and one with it on its
 // defaults. They only wait, so they take nothing from each other.
