@@ -12,6 +12,6 @@ tiers:
     network: 1ms
     gates: [adaptive: {}]
 phases:
-  - {for: 15s, rate: 450/s}
-  - {for: 25s, rate: 2200/s}
-  - {for: 30s, tiers: {web: {workers: 48}}}
+  - {name: calm, for: 15s, rate: 450/s}
+  - {name: overload, for: 25s, rate: 2200/s}
+  - {name: web scaled up, for: 30s, tiers: {web: {workers: 48}}}
