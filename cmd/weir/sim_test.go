@@ -83,7 +83,7 @@ func TestToolsNameWhatIsWrong(t *testing.T) {
 		"--p99 is 3h":                {"replay", "-", "--workers", "1", "--p99", "3h"},
 		"--duration-unit is 48h":     {"replay", "-", "--workers", "1", "--duration-unit", "2d"},
 		"--candidates is 5":          {"tune", "surge", "--candidates", "5"},
-		"brings its own routes":      {"replay", "-", "--scenario", "report-flood"},
+		"no route matches any of the scenario's":      {"replay", "-", "--scenario", "report-flood"},
 		"give --workers":             {"tune", file(t, "calls.csv", "time_s,latency_ms\n0,5\n")},
 		"describe the service":       {"tune", "surge", "--speed", "2"},
 		`no route matches "/x"`:      {"replay", "-", "--workers", "1", "--pooled", "/x"},

@@ -29,27 +29,32 @@ func newBroadcast(runs int) *broadcast {
 }
 
 func (b *broadcast) send(calls iter.Seq[sim.Call]) {
-	batch := make([]sim.Call, 0, batchSize)
+	// A run holds one batch and its feed maxLead, so one more is free to be filled.
+	var ring [maxLead + 2][]sim.Call
+	i := 0
 	for call := range calls {
-		if batch = append(batch, call); len(batch) == batchSize && !b.hand(&batch) {
-			break
+		if ring[i] = append(ring[i], call); len(ring[i]) == batchSize {
+			if !b.hand(ring[i]) {
+				break
+			}
+			i = (i + 1) % len(ring)
+			ring[i] = ring[i][:0]
 		}
 	}
-	b.hand(&batch)
+	b.hand(ring[i])
 	for _, feed := range b.feeds {
 		close(feed)
 	}
 }
 
-func (b *broadcast) hand(batch *[]sim.Call) bool {
+func (b *broadcast) hand(batch []sim.Call) bool {
 	for _, feed := range b.feeds {
 		select {
-		case feed <- *batch:
+		case feed <- batch:
 		case <-b.stopped:
 			return false
 		}
 	}
-	*batch = make([]sim.Call, 0, batchSize)
 	return true
 }
 

@@ -139,11 +139,12 @@ func evenly(n int, gap time.Duration, read *int) sim.Options {
 
 func TestRecordedCallsAreReadOnceAndReachEveryContender(t *testing.T) {
 	var read int
-	r := compare(t, overload, evenly(20_000, 2*time.Millisecond, &read))
-	assert.Equal(t, 20_000, read)
+	r := compare(t, overload, evenly(60_000, 2*time.Millisecond, &read))
+	assert.Equal(t, 60_000, read)
 	require.Len(t, r.Rows, 5)
 	for _, row := range r.Rows {
-		assert.Equal(t, 20_000, row.Served, row.Name)
+		assert.Equal(t, 60_000, row.Served, row.Name)
+		assert.Equal(t, 10*time.Millisecond, row.Mean, "none came out of turn, and so waited")
 	}
 }
 

@@ -152,11 +152,11 @@ var traefik = format{
 // Envoy logs a plain TCP connection with no request.
 var envoyJSON = format{
 	name:   "an Envoy log",
-	has:    []string{"response_flags|response_code_details|upstream_service_time|x-envoy-upstream-service-time|upstream_cluster|downstream_remote_address"},
-	logged: "start_time|" + usualTime, duration: "~duration", unit: time.Millisecond,
-	method: usualMethod, path: "x-envoy-origin-path|" + usualPath,
-	status: usualStatus, failure: condition{"response_code", "0"}, upgraded: condition{"method", "-"},
-	outbound: condition{"upstream_cluster", "outbound*"},
+	has:    []string{"~response flags|~response code details|~upstream service time|~x-envoy-upstream-service-time|upstream_cluster|~downstream remote address"},
+	logged: "~start time|" + usualTime, duration: "~duration", unit: time.Millisecond,
+	method: usualMethod, path: "~x-envoy-origin-path|" + usualPath,
+	status: usualStatus, failure: condition{"~response code", "0"}, upgraded: condition{"~method", "-"},
+	outbound: condition{"~upstream cluster", "outbound*"},
 }
 
 // Istio's releases put various words between the flags and the byte counts.

@@ -83,6 +83,7 @@ func logs() map[string]string {
 		"an Envoy log/old istio": each(`[<start>] "GET <path> HTTP/1.1" <status> - "-" "-" 0 12 <ms> 1 "-" "curl" "id" "a" "b"`),
 		"an Envoy log/json": each(`{"duration":<ms>,"method":"GET","path":"<path>","response_code":<status>,"response_flags":"-","start_time":"<start>","upstream_service_time":"1"}`) +
 			`{"duration":90000,"method":null,"path":null,"response_code":0,"response_flags":"-","start_time":"2026-03-01T12:00:00.000Z"}`,
+		"an Envoy log/collected": each(`{"timestamp":"<end>","jsonPayload":{"duration":<ms>,"method":"GET","path":"<path>","response_code":<status>,"response_flags":"-","start_time":"<start>"}}`),
 		"an HAProxy log": "Mar  1 11:59:00 lb haproxy[7]: Proxy web started.\n" +
 			each(`Mar  1 12:00:09 lb haproxy[7]: 192.0.2.1:4 [<start clf>.000] web~ app/a 0/0/-1/1/<ms> <status> 12 - - ---- 3/3/2/2/0 0/0 {a|b} "GET <path> HTTP/1.1"`) +
 			`Mar  1 12:00:59 lb haproxy[7]: 192.0.2.1:4 [01/Mar/2026:12:00:09.000] web~ web/<NOSRV> -1/-1/-1/-1/50001 408 12 - - cR-- 3/3/2/2/0 0/0 "<BADREQ>"`,

@@ -107,6 +107,9 @@ var methods = bytes.Fields([]byte("GET POST PUT DELETE PATCH HEAD OPTIONS CONNEC
 
 // methodIn returns the HTTP method that text is, or that begins it as in a request line.
 func methodIn(text []byte) []byte {
+	if len(text) == 0 {
+		return nil
+	}
 	word, _, spaced := bytes.Cut(text, []byte(" "))
 	for _, method := range methods {
 		if bytes.Equal(word, method) || !spaced && bytes.EqualFold(word, method) {
@@ -227,21 +230,20 @@ func matchAny(globs []*glob, name string) (matched bool) {
 // checkGlobs returns an error for one that no route has matched, which is likely a slip.
 // Of a scenario's routes, one is enough.
 func (r *routes) checkGlobs() error {
+	var slip string
 	globs := slices.Concat(r.pooled, r.unpooled)
-	if !slices.ContainsFunc(r.listed, func(g *glob) bool { return g.matched }) {
-		globs = append(globs, r.listed...)
+	if i := slices.IndexFunc(globs, func(g *glob) bool { return !g.matched }); i >= 0 {
+		slip = fmt.Sprintf("%.80q", globs[i].text)
+	} else if r.listed != nil && !slices.ContainsFunc(r.listed, func(g *glob) bool { return g.matched }) {
+		slip = fmt.Sprintf("any of the scenario's, such as %.80q", r.listed[0].text)
+	} else {
+		return nil
 	}
-	for _, g := range globs {
-		if g.matched {
-			continue
-		}
-		var names []string
-		for _, t := range r.all[1:] {
-			names = append(names, t.name)
-		}
-		return fmt.Errorf("no route matches %.80q: the recording has %.400s", g.text, cmp.Or(strings.Join(names, ", "), "no routes (--route names their column)"))
+	var names []string
+	for _, t := range r.all[1:] {
+		names = append(names, t.name)
 	}
-	return nil
+	return fmt.Errorf("no route matches %s: the recording has %.400s", slip, cmp.Or(strings.Join(names, ", "), "no routes (--route names their column)"))
 }
 
 // A Demand is the mean number of workers that a route kept busy, as it was recorded.

@@ -88,19 +88,18 @@ func (q *quantity) number(text string) (whole int64, fraction float64, err error
 	if text, err = q.plain(text); err != nil {
 		return 0, 0, err
 	}
-	before, _, _ := strings.Cut(text, ".")
-	if whole, err = strconv.ParseInt(before, 10, 64); err == nil && len(before) == len(text) {
+	before, after, _ := strings.Cut(text, ".")
+	if whole, err = strconv.ParseInt(before, 10, 64); err == nil && after == "" {
 		return whole, 0, nil
-	}
-	if err == nil && text[0] != '-' && !strings.ContainsAny(text, "eE") {
-		text = "0" + text[len(before):]
-	} else {
-		whole = 0
+	} else if err == nil && text[0] != '-' {
+		if digits, err := strconv.ParseUint(after, 10, 64); err == nil {
+			return whole, float64(digits) / math.Pow10(len(after)), nil
+		}
 	}
 	if fraction, err = strconv.ParseFloat(text, 64); err != nil {
 		return 0, 0, errNotNumber
 	}
-	return whole, fraction, nil
+	return 0, fraction, nil
 }
 
 func (q *quantity) scale(text string, whole int64, fraction float64) (time.Duration, error) {
