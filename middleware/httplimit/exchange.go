@@ -110,12 +110,12 @@ func (x *exchange) Read(p []byte) (n int, err error) {
 	} else {
 		n, err = x.body.Read(p)
 	}
-	switch {
-	case err == io.EOF && rpcStatus(x.response.Trailer) != 0:
+	switch ended := err == io.EOF; { //nolint:errorlint // a Reader returns it unwrapped
+	case ended && rpcStatus(x.response.Trailer) != 0:
 		if running, _ := x.pace.stop(); running {
 			x.endFailed(rpcStatus(x.response.Trailer), x.response.Trailer)
 		}
-	case err == io.EOF, n > 0 && x.left.Add(-int64(n)) == 0:
+	case ended, n > 0 && x.left.Add(-int64(n)) == 0:
 		x.end(nil)
 	case err != nil:
 		x.end(err)

@@ -95,10 +95,10 @@ func (s *stream) Read(p []byte) (int, error) {
 	permit := &s.call.permit
 	n, err := s.relay.Read(s.ReadCloser, p, permit)
 	s.read = min(s.read+n, heldBytes)
-	switch {
-	case err == io.EOF && (s.relay.HadEvent() || !s.relay.Declared() && !s.call.streamed):
+	switch ended := err == io.EOF; { //nolint:errorlint // a Reader returns it unwrapped
+	case ended && (s.relay.HadEvent() || !s.relay.Declared() && !s.call.streamed):
 		permit.Done(weir.Success)
-	case err == io.EOF:
+	case ended:
 		permit.Done(weir.Ignore) // as a success, its lifetime would be taken for latency
 	case err != nil:
 		permit.Done(s.call.blame(err))
