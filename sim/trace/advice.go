@@ -13,6 +13,7 @@ var advice = []struct {
 	{regexp.MustCompile(`^(PK\x03\x04|BZh\d|\(\x{fffd}/\x{fffd}|\x{fffd}7zXZ|PAR1)`), "this is packed in a way that weir does not read: unpack it, or export it as CSV. Only gzip can stay as it is"},
 	{regexp.MustCompile(`^\{"log":"`), "this is Docker's wrapping of a log: unwrap it, as jq -j .log does"},
 	{regexp.MustCompile(`"(message|textPayload)": ?"[^"]*\\"[A-Z]+ \S+ HTTP/`), "this is a log collector's wrapping of a log: unwrap it, as jq -r '.message // .textPayload' does"},
+	{regexp.MustCompile(`(?m)^version: 1\s*$`), "this is a scenario, not a recording: play it with weir sim"},
 	{regexp.MustCompile(`"root_group"|http_req_duration\.{3}`), "this is k6's summary, which has no single calls: run k6 with --out json=FILE or --out csv=FILE"},
 	{regexp.MustCompile(`"type": ?"(Point|Metric)"|metric_name.timestamp`), "these k6 results have no http_req_duration at their start: keep only its lines, and any header"},
 	{regexp.MustCompile(`(?m)^"?(Label"?,"?# Samples|Type"?,"?Name"?,"?Request Count|Timestamp,User Count)|^summary [+=] `), "this is a load test's summary, which has no single calls: save each call instead, as jmeter -l FILE does"},

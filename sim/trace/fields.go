@@ -2,6 +2,7 @@ package trace
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -77,13 +78,15 @@ func (all names) best(alternatives string) names {
 	return found[:min(len(found), 1)]
 }
 
+var errNoColumn = errors.New("no column is called")
+
 // called returns the field that the user has named.
 func (all names) called(text string) (names, error) {
 	i := slices.Index(all.texts(), text)
 	if i < 0 {
 		var err error
 		if i, err = spelling.OneOf(text, all.texts()...); err != nil {
-			return nil, fmt.Errorf("no column is called %w", err)
+			return nil, fmt.Errorf("%w %w", errNoColumn, err)
 		}
 	}
 	return all[i : i+1], nil

@@ -195,6 +195,7 @@ func TestAdviceFitsTheFile(t *testing.T) {
 		"json_format":       `[2026-03-01T12:00:00.000Z] "GET / HTTP/1.1" 200 took 5`,
 		"W3C":               "#Version: 1.0\n#Fields: date time cs-uri-stem time-taken\n2026-03-01 12:00:00 / 5",
 		"In Apache":         `192.0.2.1 - - [01/Mar/2026:12:00:00 +0000] "GET / HTTP/1.1" 200 5 "-" "curl" 1234`,
+		"weir sim":          "version: 1\nphases:\n  - {for: 1s, rate: 5/s}",
 		"unpack it":         "PK\x03\x04\x00",
 		"convert it to CSV": "I, [2026-03-01T12:00:00 #1] INFO -- : Completed 200 OK in 5ms",
 	} {
@@ -204,6 +205,11 @@ func TestAdviceFitsTheFile(t *testing.T) {
 			assert.NotContains(t, err.Error(), "nginx")
 		}
 	}
+}
+
+func TestAMistypedFlagIsNotBlamedOnTheFile(t *testing.T) {
+	_, _, err := read(logs()["an nginx log/text"], trace.Config{Route: "uri"})
+	assert.ErrorContains(t, err, `no column is called "uri"`)
 }
 
 func TestTokensMakeStreams(t *testing.T) {

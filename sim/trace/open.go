@@ -110,7 +110,7 @@ func open(in io.Reader, c Config) (*source, error) {
 	switch advice := advise(text); {
 	case len(bytes.TrimSpace(head)) == 0:
 		return nil, errNoCalls
-	case advice != nil:
+	case advice != nil && !errors.Is(nearest.err, errNoColumn):
 		return nil, advice
 	case bytes.ContainsRune(text, 0):
 		return nil, cmp.Or(nearest.broken, errUnknown)
