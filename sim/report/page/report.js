@@ -28,6 +28,8 @@ const fates = (row, part) => ["offered", "served", "rejected", "timed_out", "fai
 const peak = ([first = 0, ...rest]) => Math.max(largest(rest), Math.min(first, 2 * largest(rest) || first));
 const topOffered = largest(report.rows.map(row => peak(rate(row, row, "offered").values))), topServed = largest(everywhere(rate, "served"));
 const usualCapacity = quantile(everywhere(level, "capacity_per_second"), 0.9);
+// Some services have no one capacity to draw.
+const capacity = (row, name) => usualCapacity ? [level(row, row, name, styles.capacity)] : [];
 const rateRange = upTo(topOffered, topServed, Math.min(usualCapacity, 3 * topOffered));
 
 // What a row's limiter had decided by the end of its i'th interval, and why its limit then fell.
@@ -51,7 +53,7 @@ function drawLead() {
   });
   const lines = [
     rate(subject, subject, "offered", styles.offered),
-    level(subject, subject, "capacity_per_second", styles.capacity),
+    ...capacity(subject, "capacity_per_second"),
     served(none, { colour: "red", width: 4, pale: true }),
     ...subject === none ? [] : [served(subject, { colour: "blue", width: 2, fill: true })],
   ];
@@ -71,7 +73,7 @@ function overview(row) {
   return [
     {
       title: "Calls a second", range: rateRange,
-      lines: [...all.filter(line => !lost.includes(line)), level(row, row, "capacity_per_second", styles.capacity)],
+      lines: [...all.filter(line => !lost.includes(line)), ...capacity(row, "capacity_per_second")],
     },
     {
       title: "Calls not served, a second", range: upTo(...["rejected", "timed_out", "failed"].flatMap(name => everywhere(rate, name))),
@@ -80,11 +82,11 @@ function overview(row) {
     {
       // An unprotected queue would flatten everything else, so it runs off the top.
       title: "Calls at once", marks: cuts, keys: cuts.length ? [{ label: "limit cut (marks along the top)", colour: "amber" }] : [],
-      range: upTo(2.3 * largest(everywhere(level, "capacity_in_flight")), 1.2 * quantile(level(subject, subject, "in_flight").values.slice(), 0.9)),
+      range: upTo(2.3 * largest(everywhere(level, "capacity_in_flight")), 1.2 * quantile(level(subject, subject, "in_flight").values.slice(), usualCapacity ? 0.9 : 1)),
       lines: [
         level(row, row, "in_flight", { label: "in flight", colour: "grey", width: 1 }),
         level(row, row, "limit", { label: "limit, if any", colour: "blue", width: 2 }),
-        level(row, row, "capacity_in_flight", styles.capacity),
+        ...capacity(row, "capacity_in_flight"),
       ],
     },
     {
