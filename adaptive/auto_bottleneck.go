@@ -16,7 +16,7 @@ const (
 	// and for at least leastFit, which outlasts the stalls of a real machine.
 	fitsCalls, leastFit = 60, 250 * time.Millisecond
 	// It fits if it is under fitsBelow of the capacity.
-	fitsBelow = 0.95
+	fitsBelow = 0.9
 	// A bottleneck that gets less than fullShare of its load done is surely full.
 	fullShare = 0.6
 	// After a rest with no calls, whatever overload there was has gone with them.
@@ -44,6 +44,8 @@ type bottleneck struct {
 	heldAt, busyAt, ratedAt, fitAt time.Duration
 	// lasting reports that the load has been found not to fit.
 	lasting bool
+	// proven reports that a cut has been seen to help beyond doubt.
+	proven bool
 }
 
 // A member is a route's part in its bottleneck.
@@ -52,9 +54,9 @@ type member struct {
 	// throughput is its calls that are completed in a second, and open how many
 	// streams at full speed would get as much done as its own do.
 	throughput, open float64
-	found            int     // in flight when it joined
-	rated, fit       counts  // at the bottleneck's ratedAt and fitAt
-	rise             average // in log latency, while steering
+	found            int    // in flight when it joined
+	rated, fit       counts // at the bottleneck's ratedAt and fitAt
+
 }
 
 // hold makes a bottleneck of routes. The caller gives it its first limit.
@@ -103,6 +105,17 @@ func (b *bottleneck) lift() {
 	for len(b.members) > 0 {
 		b.release(b.members[0])
 	}
+}
+
+// retire lifts a limit that is no longer needed. After an overload that was over at once,
+// the queue would have gone by itself. After any other, the next is cut sooner.
+func (b *bottleneck) retire(brief bool) {
+	for _, r := range b.members {
+		if r.overloadedUntil = b.now + memory/2*r.cost(); brief {
+			r.excuse(float64(r.found))
+		}
+	}
+	b.lift()
 }
 
 func (r *watched) openStreams() float64 {
@@ -179,7 +192,9 @@ func (b *bottleneck) rate() {
 			r.open += (r.openStreams() - r.open) * weight
 		}
 	case b.draining && b.cause == CauseOverdue:
-		if sum(b.members, completed) >= recentCalls && sum(b.members, func(r *watched) float64 { return completed(r) * r.cost().Seconds() }) > length*b.work() {
+		// Slow calls end late, so a lower figure is believed only once they have had the time.
+		done := sum(b.members, func(r *watched) float64 { return completed(r) * r.cost().Seconds() })
+		if sum(b.members, completed) >= recentCalls && done > length*b.work() || length > 2*b.latency().Seconds() && b.inFlight() > 1.5*b.limit {
 			for _, r := range b.members {
 				r.throughput = completed(r) / length
 			}
@@ -203,27 +218,25 @@ func (b *bottleneck) compareLoad() {
 	if length < max(standingFor*b.latency(), leastFit) {
 		return
 	}
-	var offered, rejected, demand, carried float64
+	var offered, rejected, demand, carried, variance float64
 	for _, r := range b.members {
 		admitted, refused, slots := float64(r.Admitted-r.fit.admitted), float64(r.Rejected-r.fit.rejected), float64(r.cost())/float64(length)
 		offered, rejected, demand, carried = offered+admitted+refused, rejected+refused, demand+(admitted+refused)*slots, carried+admitted*slots
+		variance += (admitted + refused) * slots * slots
 	}
 	idle := rejected == 0 && (b.roomy > 0 && offered >= fitsCalls || offered < fitsCalls && length > rest && b.inFlight() == 0)
 	if idle := b.idle(); idle > 0 && b.probe == nil {
 		b.capacity = max(b.capacity, carried/max(1-idle, fullShare))
 	}
-	fits := demand*(1+2/math.Sqrt(offered)) < fitsBelow*b.capacity
+	fits := demand+2*math.Sqrt(variance) < fitsBelow*b.capacity
 	switch {
 	case idle, fits && offered >= fitsCalls && b.probe == nil:
 		for _, r := range b.members {
-			if r.overloadedUntil = b.now + memory/2*r.cost(); !b.lasting && fits { // the queue would have gone by itself
-				r.excuse(float64(r.found))
-			}
 			if demand > fullShare*b.capacity && b.roomy > 0 { // so near its capacity there would be a queue
 				r.capacity = 0
 			}
 		}
-		b.lift()
+		b.retire(!b.lasting && !b.pressed())
 		return
 	case b.probe != nil, offered < fitsCalls, rejected > 0 && demand < fitsBelow*b.capacity && offered < baselineCalls: // more calls will tell
 		return
@@ -238,5 +251,5 @@ func (b *bottleneck) compareLoad() {
 			r.capacity = 0
 		}
 	}
-	b.splitCalm()
+
 }

@@ -1,7 +1,6 @@
 package adaptive
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -25,6 +24,11 @@ type exposure struct {
 	to    *bottleneck
 	until time.Duration
 	calls profile
+	rise  compare.Rise // of those calls
+	// rivalry is how the bottleneck's room has gone with the route's calls in flight.
+	rivalry regression
+	// tried reports that the route has been dropped from it once. If it is back, it belongs there.
+	tried bool
 }
 
 // sortOut puts r with the bottleneck whose queue it waits in, or in none.
@@ -37,38 +41,49 @@ func (r *watched) sortOut() {
 		switch rise, fresh := r.expose(i); {
 		case !fresh:
 		case b == own:
-			if len(b.members) > 1 && rise.Log < tolerance && rise.Below(memberRise) {
+			if expected := b.expected(r, i); b.probe == nil && !r.exposures[i].tried && r.exposures[i].calls.n > trustedCalls && expected > tolerance && rise.Log < expected/3 && rise.Log+2*rise.Error < expected {
 				b.drop(r)
 				return
 			}
-		case rise.Log-r.allowed() > max(joinSigmas*rise.Error, 2*tolerance):
+		case rise.Log-r.allowed() > max(joinSigmas*rise.Error, 2*tolerance) && r.calls.waited(&r.exposures[i].calls):
+
 			b.take(r)
 			return
 		}
 	}
 }
 
-// expose returns how much slower r's calls are when the i'th bottleneck has a long
-// queue, and whether that is news.
-func (r *watched) expose(i int) (rise compare.Rise, fresh bool) {
-	s, b := r.calls, r.bottlenecks[i]
+// exposure returns r's exposure to the i'th bottleneck.
+func (r *watched) exposure(i int) *exposure {
 	for len(r.exposures) <= i {
 		r.exposures = append(r.exposures, exposure{})
 	}
 	e := &r.exposures[i]
-	if e.to != b {
+	if b := r.bottlenecks[i]; e.to != b {
 		*e = exposure{to: b, until: never}
 	}
-	if e.until >= b.queue.to {
+	return e
+}
+
+// expose returns how much slower r's calls are when the i'th bottleneck has a long
+// queue, and whether that is news.
+func (r *watched) expose(i int) (rise compare.Rise, fresh bool) {
+	s, b, e := r.calls, r.bottlenecks[i], r.exposure(i)
+	queue := b.queue
+	if b == r.bottleneck { // steering keeps a short one, which tells in the end
+		queue = span{never, b.movedAt}
+	}
+	if e.until >= queue.to {
 		return rise, false
 	}
-	t := span{max(b.queue.from, e.until), min(b.queue.to, r.now-s.ripe())}
+	t := span{max(queue.from, e.until), min(queue.to, r.now-s.ripe())}
 	p := s.collect(0, t.of(s.Recent))
 	if e.until = max(e.until, t.to); p.calls() == 0 {
 		return rise, false
 	}
 	e.calls.merge(p, baselineCalls)
-	return e.calls.worse(&s.profile), true
+	e.rise = e.calls.worse(&s.profile)
+	return e.rise, true
 }
 
 // allowed is the rise in log latency that r's own bottleneck, if any, leaves it with.
@@ -82,7 +97,7 @@ func (r *watched) allowed() float64 {
 
 // onset reports whether b is still finding the end of a queue that it has just met.
 func (b *bottleneck) onset() bool {
-	return b != nil && len(b.members) > 0 && b.probe != nil && !b.probe.routine && b.cause != CauseOverload
+	return b != nil && len(b.members) > 0 && b.probe != nil && b.probe.kind != ofRoutine && b.cause != CauseOverload
 }
 
 // noteQueue takes in a time during which the queue was far longer than the aim.
@@ -125,18 +140,21 @@ func (b *bottleneck) take(r *watched) {
 	}
 	b.heldAt = b.now
 	b.markRates()
-	b.startProbe(probe{queued: true})
-	for s := range b.signals {
-		s.above.reset()
-	}
-	b.setLimit(max(firstCut*b.work(), min(roundCalls, b.inFlight()/3)), CauseOverdue)
+	b.probePile()
+	b.probe.queued = true
+	b.setLimit(max(firstCut*b.work(), min(leastProbe, b.inFlight()/3)), CauseOverdue)
+}
+
+// forget starts r's exposure to b afresh.
+func (b *bottleneck) forget(r *watched) *exposure {
+	e := r.exposure(slices.Index(b.bottlenecks, b))
+	*e = exposure{to: b, until: b.now, tried: e.tried}
+	return e
 }
 
 // drop releases a route that does not wait in b's queue.
 func (b *bottleneck) drop(r *watched) {
-	if i := slices.Index(b.bottlenecks, b); i < len(r.exposures) {
-		r.exposures[i] = exposure{to: b, until: b.now}
-	}
+	b.forget(r).tried = true
 	share := 1 - r.work()/b.work()
 	if b.release(r); len(b.members) > 0 {
 		b.best, b.capacity = b.best*share, b.capacity*share
@@ -145,7 +163,7 @@ func (b *bottleneck) drop(r *watched) {
 }
 
 // splitSlow hands the routes that are still slow, after a cut that has cured others,
-// to a bottleneck of their own. That goes on probing.
+// to a bottleneck of their own, if they have the calls in flight to be its cause. That goes on probing.
 func (b *bottleneck) splitSlow() {
 	var cured bool
 	var slow []*signal
@@ -155,7 +173,7 @@ func (b *bottleneck) splitSlow() {
 			slow = append(slow, s)
 		}
 	}
-	if !cured || len(slow) == 0 || len(slow) == len(b.members) {
+	if !cured || !slices.ContainsFunc(slow, func(s *signal) bool { return b.heavy(s.route) }) || len(slow) == len(b.members) {
 		return
 	}
 	other := b.hold(nil)
@@ -165,25 +183,19 @@ func (b *bottleneck) splitSlow() {
 		s.round, other.limit = round, other.limit+max(float64(s.route.InFlight), 1)
 	}
 	other.evidence, other.peak = b.evidence, other.limit
-	other.startProbe(probe{})
+	other.startProbe(probe{kind: ofDoubt})
 	other.stepDown(step)
 }
 
-// splitCalm releases the routes that do not feel a queue that others do, as they
-// would if they shared it. Two queues that begin together look like one at first.
-func (b *bottleneck) splitCalm() {
-	doubt := func(r *watched) float64 { return tolerance + 1/math.Sqrt(r.rise.weight) }
-	least := func(r *watched) float64 { return r.rise.value - doubt(r) }
-	queued := slices.MaxFunc(b.members, func(x, y *watched) int { return cmp.Compare(least(x), least(y)) })
-	expected := func(r *watched) float64 { // in a pool or on shared cores, whichever is less
-		return min(math.Log1p(max(math.Expm1(least(queued)), 0)*float64(queued.calls.mean)/float64(r.cost())), least(queued))
-	}
-	if !slices.ContainsFunc(b.members, func(r *watched) bool { return r.rise.value+doubt(r) < expected(r) && expected(r) > 0 }) {
-		return
-	}
-	for _, r := range slices.Clone(b.members) {
-		if r != queued && r.rise.weight > 0 && (least(r) < 0 || r.rise.value < expected(r)/3) {
-			b.drop(r)
+// expected is the least that r's log latency would rise by in b's queue, going by the
+// member that has felt it most. In a pool all wait alike, and on cores all are stretched alike.
+func (b *bottleneck) expected(r *watched, i int) (rise float64) {
+	for _, o := range b.members {
+		felt := o.exposure(i).rise
+		least := max(felt.Log-felt.Error, 0)
+		if least > 0 {
+			rise = max(rise, min(least, math.Log1p(math.Expm1(least)*float64(o.calls.typical)/float64(r.calls.typical))))
 		}
 	}
+	return rise
 }

@@ -1,12 +1,10 @@
 package adaptive
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"time"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/internal/compare"
 )
 
@@ -18,14 +16,7 @@ const (
 	nestedPatience, nestedQueue = 30, 1.5
 	// A young baseline may hold only the quick calls, which end first. Against one, calls
 	// must have been slow for coldPatience baselines.
-	coldPatience   = 12
-	slowFactor     = 1.5
-	back           = 1
-	topShare       = 0.998
-	coldCollapse   = 1
-	luck           = 0.1
-	effect         = 1.0
-	collapseSigmas = 1.7
+	coldPatience = 12
 )
 
 // examine looks for the queue, if any, behind the open routes that are in trouble.
@@ -64,7 +55,7 @@ func (a *auto) slowLike(s *signal) []*signal {
 	for _, r := range a.routes {
 		o := r.slowest()
 		if o != nil && o != s && s.rise.Above(memberRise) && a.now-o.since < 4*max(a.now-s.since, o.ripe()) &&
-			o.worse(span{s.since, o.stretch().to}.of(o.Recent)).Above(memberRise) {
+			o.worse(span{s.since, o.stretch().to}.of(o.Recent)).Above(memberRise) && o.waited(&a.scratch[0]) {
 			set = append(set, o)
 		}
 	}
@@ -73,9 +64,9 @@ func (a *auto) slowLike(s *signal) []*signal {
 
 // A pileUp is what is known of a queue when it is first cut.
 type pileUp struct {
-	// grew reports that latency was seen to grow with it all the way, and stalled that
-	// so few calls were ending that throughput says nothing.
-	grew, stalled bool
+	// stalled reports that so few calls were ending that throughput says nothing, and
+	// flooded that the only evidence is the surge of arrivals that came with that.
+	stalled, flooded bool
 }
 
 // pilingUp cuts the routes of set, and reports true, if their calls are piling up in
@@ -83,20 +74,25 @@ type pileUp struct {
 // others. If the later ones were no slower for that, there is no queue.
 func (a *auto) pilingUp(set []*signal) bool {
 	s := set[0]
-	backlog := sum(set, func(s *signal) float64 { return s.route.backlog() })
-	if backlog < s.route.slack() || a.now-s.since < scale(s.mean, nestedPatience*s.route.nested()) || !couldQueue(s.rise.Log, sum(set, func(s *signal) float64 { return float64(s.route.InFlight) })) || coldCollapse == 0 && !s.trusted && a.now-s.since < coldPatience*s.typical ||
+	backlog, length := sum(set, func(s *signal) float64 { return s.route.backlog() }), a.now-s.since
+	if backlog < s.route.slack() || length < scale(s.mean, nestedPatience*s.route.nested()) || !couldQueue(s.rise.Log, inFlight(set)) ||
 		s.collect(0, s.stretch().of(s.Recent)).unharmed(&s.profile) {
 		return false
 	}
-	p := pileUp{
-		grew:    (s.trusted || a.now-s.since > coldPatience*s.typical) && (growing(set, 0) || growing(set, 0.6)),
-		stalled: sum(set, func(s *signal) float64 { return float64(s.route.completed() - s.completed) }) < backlog,
-	}
-	if !p.grew && (!p.stalled || !collapsing(set)) {
+	p := pileUp{stalled: sum(set, func(s *signal) float64 { return float64(s.route.completed() - s.completed) }) < backlog}
+	switch {
+	case (s.trusted || length > coldPatience*s.typical) && growing(set):
+	case p.stalled && flooded(set):
+		p.flooded = true
+	case !p.stalled || !inOrder(set):
 		return false
 	}
 	a.cut(a.slowLike(s), p)
 	return true
+}
+
+func inFlight(set []*signal) float64 {
+	return sum(set, func(s *signal) float64 { return float64(s.route.InFlight) })
 }
 
 // cut holds the routes of set, with any others whose queue has just shown.
@@ -110,31 +106,24 @@ func (a *auto) cut(set []*signal, p pileUp) {
 	a.holdSlow(set).afterPileUp(p)
 }
 
-// growing reports whether latency grew in step with the number in flight, all through
-// the slow calls that are left after skipping a share of them.
-func growing(set []*signal, skip float64) bool {
-	between := func(from, to int) (compare.Rise, float64) {
-		return experiment(set, func(s *signal) ([]Call, []Call) {
-			thirds := s.thirds(skip)
-			return thirds[from], thirds[to]
-		})
-	}
-	if sum(set, func(s *signal) float64 { return float64(len(s.thirds(skip)[0])) }) < leastCalls || compare.Judge(between(0, 2)) != compare.Queue {
+// growing reports whether latency grew in step with the number in flight, all through the slow calls.
+func growing(set []*signal) bool {
+	if sum(set, func(s *signal) float64 { return float64(len(s.thirds()[0])) }) < leastCalls || compare.Judge(experiment(set, 0, 2)) != compare.Queue {
 		return false
 	}
 	for third := range 2 { // or latency took one step, and is level again
-		if rise, growth := between(third, third+1); rise.Log <= growth/3 {
+		if rise, growth := experiment(set, third, third+1); rise.Log <= growth/3 {
 			return false
 		}
 	}
 	return true
 }
 
-// thirds divides the stretch's calls by time. It leaves out the first share of them,
-// and any that may have come before whatever changed.
-func (s *signal) thirds(skip float64) [3][]Call {
+// thirds divides the stretch's calls by time. It leaves out any that may have come
+// before whatever changed.
+func (s *signal) thirds() [3][]Call {
 	calls := s.stretch().of(s.Recent)
-	first := int(max(skip, 1.0/8) * float64(len(calls)))
+	first := len(calls) / 8
 	for first < len(calls)/2 && float64(calls[first].InFlight) < s.usual+2*s.route.swing() {
 		first++
 	}
@@ -146,57 +135,20 @@ func (s *signal) thirds(skip float64) [3][]Call {
 // crowded reports whether c found more in flight than usual.
 func (s *signal) crowded(c Call) bool { return float64(c.InFlight) >= s.usual+s.route.swing() }
 
-// collapsing reports whether only the very first of the slow calls have ended. Cores
-// that thrash soon finish nothing, so no later calls will ever tell more. If those
-// few are not being followed by more, half the usual evidence must do.
-func collapsing(set []*signal) bool {
-	if s := set[0]; s == s.route.gaps || !couldQueue(math.Log(float64(s.route.now-s.since)/float64(s.typical)), sum(set, func(s *signal) float64 { return float64(s.route.InFlight) })) {
-		return false
-	}
-
-	var surprise, ended float64
-	for _, s := range set {
-
-		calls, piled := span{s.since - back*s.typical, s.route.now}.of(s.Recent), 0
-		for i, c := range calls {
-			if !s.crowded(c) {
-				piled = i + 1
-			}
-		}
-		longest := s.longest()
-		for i, c := range calls {
-			if c.Outcome != weir.Success || c.Took < scale(s.typical, slowFactor) || i < piled && c.Took < longest {
-				continue
-			}
-			var before, all float64
-			for j, o := range calls {
-				if cmp.Or(o.Took, s.route.now-o.Start) >= c.Took {
-					if all++; j < i {
-						before++
-					}
-				}
-			}
-			surprise, ended = surprise-math.Log(luck+(1-luck)*(before+0.5)/all), ended+1
-		}
-	}
-	s := set[0]
-	return surprise > ended*(1+luck*math.Log(luck)/(1-luck))*effect+collapseSigmas*math.Sqrt(ended) && s.route.now-s.since > s.typical+leastWait
-}
-
 // couldQueue reports whether so many calls in flight could cause a rise in log latency.
 // In a pool it is at most the log of their number, and on cores that thrash half as much again.
 func couldQueue(rise, inFlight float64) bool { return rise < 1.5*math.Log(inFlight)+farRise }
 
-// experiment returns how much worse some later calls of each signal fared than some
-// earlier ones, and how much the log of the number in flight had grown. It returns
+// experiment returns how much worse a later third of each signal's calls fared than an
+// earlier one, and how much the log of the number in flight had grown. It returns
 // no rise if the later ones waited too little to matter.
-func experiment(set []*signal, pick func(*signal) (early, late []Call)) (compare.Rise, float64) {
+func experiment(set []*signal, from, to int) (compare.Rise, float64) {
 	var all blend
 	var growth, excess float64
 	var wait time.Duration
 	for _, s := range set {
-		first, last := pick(s)
-		early, late := s.collect(0, first), s.collect(1, last)
+		thirds := s.thirds()
+		early, late := s.collect(0, thirds[from]), s.collect(1, thirds[to])
 		rise, n := late.worse(early), min(early.calls(), late.calls())
 		// While streams are multiplying, their long gaps are seen later than their short ones.
 		if rise.Error == unknown || s == s.route.gaps && !rise.Above(slowRise) {

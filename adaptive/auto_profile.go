@@ -2,7 +2,6 @@ package adaptive
 
 import (
 	"math"
-
 	"time"
 
 	"github.com/weir/weir"
@@ -20,8 +19,7 @@ const (
 	// Less than faded of a call is left out of a bin at either end.
 	faded = 0.01
 	// unknown is the error of a rise that nothing is known of.
-	unknown   = 100
-	hangShare = 0.1
+	unknown = 100
 	// One more call in a hundred that fails is as bad as failureWeight percent more latency.
 	failureWeight = 4
 )
@@ -163,9 +161,9 @@ func (p *profile) median() time.Duration {
 	return time.Duration(math.Exp(firstLog + binWidth*p.place(&bins, total)))
 }
 
-// longest is a latency that hardly any of the calls that were served went beyond.
+// longest is the latency that one in a hundred of the calls that were served went beyond.
 func (p *profile) longest() time.Duration {
-	return time.Duration(math.Exp(firstLog + binWidth*(float64(p.low)+quantile(p.ended[p.low:p.high], p.served, topShare))))
+	return time.Duration(math.Exp(firstLog + binWidth*(float64(p.low)+quantile(p.ended[p.low:p.high], p.served, 0.99))))
 }
 
 // unharmed reports whether those of p's calls that were served were as quick as o's,
@@ -201,15 +199,13 @@ func (p *profile) slower(o *profile) compare.Rise {
 	const middle = profileBins + unfinishedBins
 	var pairs [2 * middle]float32
 	var known float32
-	hangs := o.timedOut > hangShare*o.n && p.served > 0
 	for i := p.low; i < p.high; i++ {
 		if p.ended[i]+p.unfinished[i] == 0 {
 			continue
 		}
 		for j := o.low; j < o.high; j++ {
 			both, outlasted, further := p.ended[i]*o.ended[j], float32(0), 0
-			if hangs {
-			} else if i > j {
+			if i > j {
 				outlasted, further = p.unfinished[i]*o.ended[j], unfinishedBins
 			} else if i < j {
 				outlasted, further = p.ended[i]*o.unfinished[j], -unfinishedBins
@@ -229,9 +225,6 @@ func (p *profile) slower(o *profile) compare.Rise {
 	// This is the standard error of the share of pairs on either side, as in Gehan's test.
 	unfinished := 1 - (p.served+o.served)/(p.n+o.n)
 	spread := math.Sqrt((1/p.n+1/o.n)*(1-unfinished*unfinished*unfinished)/12) * p.n * o.n / float64(known)
-	if hangs {
-		spread = math.Sqrt((1/p.served + 1/o.served) / 12)
-	}
 	reach := min(compare.Sigmas*spread, 0.49)
 	median, low, high := at(0.5), at(0.5-reach), at(0.5+reach)
 	// A few calls cannot be surer than their ranks make them, unless many show what is usual.

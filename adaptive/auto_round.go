@@ -18,9 +18,10 @@ type rounds struct {
 	start    time.Duration
 	draining bool
 	// peak is the most in flight so far or, while draining, the fewest.
-	peak     float64
-	rejected float64 // in all, when the limit was set
-	judgedAt time.Duration
+	peak            float64
+	rejected        float64 // in all, when the limit was set
+	rejectedByProbe float64 // in all, when the last probe ended
+	judgedAt        time.Duration
 }
 
 // A round is a signal's part of that.
@@ -29,8 +30,8 @@ type round struct {
 	from time.Duration
 	here profile
 	// above is its calls at a probe's step before, which were admitted in before.
-	above        profile
-	before, pile span
+	above  profile
+	before span
 	// sharing is from 0 in a pool to 1 on shared cores. See [signal.slowdown].
 	sharing average
 }
@@ -62,6 +63,9 @@ func (b *bottleneck) rejections() float64 {
 
 // pressed reports whether the present limit has refused any call.
 func (b *bottleneck) pressed() bool { return b.rejections() > b.rejected }
+
+// unused reports whether no call has been refused since the last probe.
+func (b *bottleneck) unused() bool { return b.rejections() == b.rejectedByProbe }
 
 // load is the number in flight that the round's calls met.
 func (b *bottleneck) load() float64 {

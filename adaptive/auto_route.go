@@ -2,10 +2,7 @@ package adaptive
 
 import (
 	"math"
-	"slices"
 	"time"
-
-	"github.com/weir/weir"
 )
 
 const (
@@ -14,10 +11,6 @@ const (
 	// A wait under leastWait is no queue, however quick calls should be. A scheduler
 	// or collector causes as much, and a real overload soon causes more.
 	leastWait = 5 * time.Millisecond
-	// Calls have stopped succeeding if fewer than one does for every failuresPerSuccess.
-	failuresPerSuccess = 8
-	// So they have if none has for silentFor baselines, and at least leastSilence.
-	silentFor, leastSilence = 20, 2 * time.Second
 
 	// A backlog counts from leastSlack, or slackFactor times the longest that has come and
 	// gone by itself. Chance seldom gives mostSlack, even at 80% load on one worker.
@@ -53,8 +46,10 @@ type watched struct {
 	harmlessUntil time.Duration
 	// Until overloadedUntil, what a lasting overload showed still stands.
 	overloadedUntil time.Duration
-	capacity        float64 // see RouteDecision
-	trouble         *trouble
+	// restUntil is the end of its rest after a probe that bought nothing.
+	restUntil time.Duration
+	capacity  float64 // see RouteDecision
+	trouble   *trouble
 
 	member
 	exposures []exposure // by bottleneck
@@ -151,34 +146,6 @@ func (r *watched) slack() float64 {
 		return firstSlack
 	}
 	return clamp(slackFactor*r.chance, leastSlack+2*r.swing(), mostSlack)
-}
-
-// timingOut reports whether r's calls have stopped succeeding, and the latest all took
-// longer to fail than one should take to succeed.
-func (r *watched) timingOut() bool {
-	if r.timeouts < recentCalls || r.bottleneck != nil {
-		return false
-	}
-	late := 0
-	for _, c := range slices.Backward(r.Calls.Recent) {
-		if c.Outcome == weir.Success && c.Took > 0 && c.Took < r.calls.mean {
-			break
-		}
-		if c.Outcome == weir.Overload {
-			if late++; c.Took <= max(r.calls.mean, 2*leastWait) || late == roundCalls {
-				break
-			}
-		}
-	}
-	return late == roundCalls
-}
-
-// silent reports whether r's calls have kept coming as before, and long since stopped
-// ending. A stream may have nothing to say, so streams never count as silent.
-func (r *watched) silent() bool {
-	silence, unanswered := r.now-r.answeredAt, float64(r.Admitted-r.Ended-r.waiting)
-	return r.calls.trusted && !r.streamed && silence > max(silentFor*r.calls.mean, leastSilence) &&
-		unanswered > mostSlack && unanswered*float64(r.calls.mean)/float64(silence) < 2*(r.calls.usual-1)
 }
 
 // nested is the share of r's calls that were made for admitted requests.

@@ -134,5 +134,8 @@ func (s *signal) quick(calls []Call) bool {
 	return 2*slower < len(calls)
 }
 
+// waited reports whether the calls of p lost more time than a busy machine takes from any call.
+func (s *signal) waited(p *profile) bool { return p.median()-s.typical > leastWait/5 || p.failed > 0 }
+
 // wait is how much longer than the baseline's the calls of p, or the latest, have taken.
 func (s *signal) wait(p *profile) time.Duration { return max(p.median()-s.typical, s.Mean-s.mean) }

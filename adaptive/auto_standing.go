@@ -28,13 +28,13 @@ func (s *signal) settle() {
 	case s.cutAt != never && r.now < s.cutAt:
 	case s.cutAt != never:
 		if s.cutAt = never; r.excess() > r.chance/2 {
-			r.cut(r.slowLike(s), pileUp{grew: true})
+			r.cut(r.slowLike(s), pileUp{})
 		}
 	case len(calls) < 2*recentCalls:
 	case r.excess() > r.chance/2 && r.now < r.overloadedUntil && s.Mean-s.mean > leastWait && !s.drains(calls):
 		s.cutAt = boundary(r.now, 2*s.mean)
 	case length < scale(standingFor*max(s.mean, leastWait), 1+2*r.nested()):
-	case r.excess() > r.chance && !s.drains(calls) && len(calls) >= chanceCalls/2 && growing([]*signal{s}, 0):
+	case r.now > r.restUntil && r.excess() > r.chance && len(calls) >= chanceCalls/2 && !s.drains(calls) && growing([]*signal{s}):
 		s.cutAt = boundary(r.now, standingFor*s.mean)
 	case len(calls) >= standingCalls && length >= s.standingTime():
 		s.stand(calls)
@@ -43,19 +43,13 @@ func (s *signal) settle() {
 
 // standingTime is how long s must have been slow for a queue to have shown by now.
 func (s *signal) standingTime() time.Duration {
-	r, ripe := s.route, s.ripe()
+	if r := s.route; r.completed()-s.completed < 4*r.Streams { // the number of streams is slow to change
+		return memory * s.ripe()
+	}
 	if s.rise.Log < farRise { // it may be a queue that the rest of a fleet is holding
-		ripe *= 4
+		return 4 * standingFor * s.ripe()
 	}
-	for _, o := range r.routes { // a slower route that is piling up may be what holds s up
-		if o != r && o.rising() {
-			ripe = max(ripe, min(o.calls.ripe()/4, time.Second))
-		}
-	}
-	if r.completed()-s.completed < 4*r.Streams { // the number of streams is slow to change
-		return memory * ripe
-	}
-	return standingFor * ripe
+	return standingFor * s.ripe()
 }
 
 // stand decides about calls that have long been slow. The number in flight swings by
@@ -63,7 +57,7 @@ func (s *signal) standingTime() time.Duration {
 // new baseline. If it cannot tell, as when a fixed number of callers each wait for
 // their answer, a probe must.
 func (s *signal) stand(calls []Call) {
-	r, thirds := s.route, s.thirds(0)
+	r, thirds := s.route, s.thirds()
 	early, late := s.collect(0, thirds[0]), s.collect(1, thirds[2])
 	failing, middle, wait := late.failing(&s.profile), math.Exp(late.meanLoad()), s.wait(late)
 	if moved := late.slower(early); failing < mostFailing && (len(calls) < chanceCalls && differs(moved) ||
@@ -78,14 +72,14 @@ func (s *signal) stand(calls []Call) {
 	switch {
 	case failing > mostFailing, failing > tolerance && verdict != compare.NoQueue:
 		r.holdSlow(r.slowLike(s)).inDoubt()
-	case wait < leastWait, s.drains(calls) && len(calls) >= chanceCalls, verdict != compare.Queue && !pinned:
+	case wait < leastWait, len(calls) >= chanceCalls && s.drains(calls), verdict != compare.Queue && !pinned:
 		lately := s.stretch()
 		lately.from += (lately.to - lately.from) / 2
 		s.acceptTrouble(s.collect(0, lately.of(s.Recent)), lately)
 	case len(calls) < chanceCalls:
 	case pinned:
 		r.holdSlow(r.slowLike(s)).inDoubt()
-	case r.excess() > r.chance:
+	case r.now > r.restUntil && r.excess() > r.chance:
 		s.cutAt = boundary(r.now, standingFor*s.mean)
 	}
 }

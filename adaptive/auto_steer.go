@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/compare"
 )
 
 const (
@@ -21,18 +20,14 @@ const (
 	roundError, gain = 0.08, 0.6
 	// With no queue the limit grows by at least firstPace in a round, and paceGrowth times faster in each.
 	firstPace, paceGrowth = 0.03, 1.8
-	shareMemory           = 64
-	trackMem              = 4.0
-	leastGain             = 1.0
-	farSig                = 3.0
-	mostPace              = math.Ln2
-	floorOn               = 0
-	wary                  = 0.35
-	sagOff                = 0.1
-	waryKeep              = 0.5
+	// A baseline that a member raised alone may hold the rest of a fleet's queue. Until they
+	// have checked it together, only warily times the usual queue is allowed on top of it.
+	warily = 0.35
 	// Cuts have not helped if latency is still high at squeezed times the best limit.
 	squeezed = 0.65
 
+	// A backend of up to fewWorkers idles even behind a queue as long as the aim.
+	fewWorkers = 4
 	// leastWaiting calls keep a few busy cores over 90% busy at twice their capacity.
 	leastWaiting = 2.3
 	// A backend of a worker or two needs a longer queue while more than mostIdle of the calls find it idle.
@@ -48,103 +43,28 @@ type steering struct {
 	best float64 // follows the limit up, but not down
 	// recent is the slowdown of the last few rounds, and recentRise their rise in log latency.
 	recent, recentRise float64
-	drift, jitter      float64
-	raised             bool
 	// roomy counts the rounds in a row with no queue, and sinceFailing those since calls
 	// failed because of the load, if they ever did.
-	roomy, sinceFailing int
-	movedAt, length     time.Duration // of the last round
-	probeAt             time.Duration
-	confirmed           int // probes in a row that found the baseline unchanged
-}
+	roomy, sinceFailing float64
+	// searching reports that the capacity is unknown, and no queue has shown yet.
+	searching       bool
+	movedAt, length time.Duration // of the last round
 
-// A reading is the queue that a round's calls met.
-type reading struct {
-	admitted span
-	// slowdown is their latency over the baseline, weighted by work, and error the
-	// standard error of its log.
-	slowdown, error float64
-	// wait is the seconds that they waited, as the quickest routes show best, and
-	// quick the baseline of those routes.
-	wait, quick float64
-	// failing is the share that failed because of the load.
-	failing float64
-	// quicker reports that some were quicker than any of the baseline's. That is the only
-	// trace that a shorter path leaves, as the queue at once takes up the slack.
-	quicker bool
+	probeAt   time.Duration
+	confirmed int  // probes in a row that found the baseline unchanged
+	raised    bool // see warily
 }
-
-// worst is the slowdown of the routes that feel the queue most.
-func (q *reading) worst() float64 { return max(q.slowdown, 1+q.wait/q.quick) }
 
 // aim is the slowdown to hold at the given limit.
 func (b *bottleneck) aim(limit float64) float64 {
 	queue := aimQueue + aimSmall/math.Sqrt(max(limit, 1))
 	if b.raised {
-		queue *= wary
+		queue *= warily
 	}
 	if b.cpu != weir.CPUFree && b.work() > float64(waitingPerCore*b.cores) {
 		queue = max(queue, min(float64(timeSlices)/float64(b.latency()), 1))
 	}
 	return 1 + queue + nestedQueue*sum(b.members, (*watched).nested)/float64(len(b.members))
-}
-
-// slowdown turns a rise in log latency into 1 plus the time waited, in mean baselines.
-// On shared cores every call is stretched alike. In a pool every call waits alike, so
-// the typical call's wait is less of a mean baseline if there are far slower ones.
-func (s *signal) slowdown(rise float64) float64 {
-	pool := min(float64(s.typical)/float64(s.mean), 1)
-	return 1 + math.Expm1(rise)*(pool+(1-pool)*clamp(s.sharing.value, 0, 1))
-}
-
-// noteRound learns which of the two it is from the mean latency, which is right for
-// both but far too noisy to steer by.
-func (s *signal) noteRound() {
-	rise := s.here.slower(&s.profile).Log
-	if s == s.route.calls {
-		s.route.rise.add(rise, s.here.n, keptCalls)
-	}
-	waited := math.Expm1(rise) * float64(s.typical) / float64(s.mean)
-	if apart := math.Expm1(rise) - waited; apart > tolerance {
-		seen := (float64(s.Mean-s.mean)/float64(s.mean) - waited) / apart
-		s.sharing.weight = max(s.sharing.weight, recentMemory)
-		s.sharing.add(clamp(seen, -2, 3), min(apart, 1)*min(s.here.n, recentMemory), shareMemory*recentMemory)
-	}
-}
-
-// read sums up the round.
-func (b *bottleneck) read() reading {
-	q := reading{admitted: span{b.now, never}}
-	var slowdown blend
-	var precision, calls float64
-	floor := min(b.work()/b.throughput(), unnoticed.Seconds())
-	for s := range b.signals {
-		n, mean := s.here.calls(), s.mean.Seconds()
-		if s == s.route.calls && n > 0 {
-			calls, q.failing = calls+n, q.failing+n*s.here.failing(&s.profile)
-		}
-		rise := s.here.slower(&s.profile)
-		if rise.Error == unknown {
-			continue
-		}
-		slower := s.slowdown(rise.Log)
-		rise = compare.Rise{Log: slower, Error: (s.slowdown(rise.Log+tolerance)/slower - 1) / tolerance * rise.Error}
-		q.admitted = span{min(q.admitted.from, s.from), max(q.admitted.to, s.admitted().to)}
-		q.quicker = q.quicker || s.n > trustedCalls && s.here.below(s.low-1) >= firstCalls-1
-		if s == s.route.gaps {
-			slowdown.add(rise, n*s.route.cost().Seconds())
-			continue
-		}
-		slowdown.add(rise, n*mean)
-		weight := n / (max(mean, floor) * max(mean, floor))
-		precision, q.wait, q.quick = precision+weight, q.wait+weight*mean*(slower-1), q.quick+weight*max(mean, floor)
-	}
-	q.slowdown, q.error, q.failing = max(slowdown.rise().Log, 0.1), slowdown.rise().Error, q.failing/max(calls, 1)
-	if precision == 0 {
-		q.quick, precision = 1, 1
-	}
-	q.wait, q.quick = q.wait/precision, q.quick/precision
-	return q
 }
 
 // steer moves the limit after a round, unless more calls would tell more.
@@ -161,8 +81,8 @@ func (b *bottleneck) steer() {
 	b.movedAt, b.length = b.now, b.now-b.movedAt
 	b.recent, b.recentRise = b.recent+(min(q.worst(), aim*aim)-b.recent)/2.5, b.recentRise+(rise.Log-b.recentRise)/2.5
 	b.best += max(b.load()-b.best, 0) / 4
-	if b.roomy++; b.recent-1 > (aim-1)/3 || off < 0 || q.failing > 0 {
-		b.roomy = 0
+	if b.roomy += b.weight(); b.recent-1 > (aim-1)/3 || off < 0 || q.failing > 0 {
+		b.roomy, b.searching = 0, false
 	}
 	if q.failing > aimFailing {
 		b.sinceFailing = 1
@@ -173,19 +93,21 @@ func (b *bottleneck) steer() {
 		b.noteQueue(q.admitted)
 	}
 
+	high := aim * (1 + slowRise) // a fleet's member is squeezed by its peers long before latency is that high
+	if b.proven {
+		high = aim * (1 + 2*tolerance)
+	}
 	switch {
-	case b.limit <= max(squeezed*b.best, leastLimit) && (b.recent > aim*(1+sagOff) && off < -q.error || q.failing > aimFailing):
-		b.startProbe(probe{queued: true})
+	case b.pressed() && b.takeRival(q):
+		return
+	case b.limit <= max(squeezed*b.best, leastLimit) && (min(b.recent, q.worst()) > high && off < -q.error || q.failing > aimFailing):
+		b.startProbe(probe{kind: ofRelapse, queued: true})
 		b.stepDown(step)
 		return
 	case q.quicker, q.slowdown*math.Exp(3*q.error) < 1:
 		b.confirmed, b.probeAt = 0, min(b.probeAt, boundary(b.now, 4*b.lag()))
 	}
 	limit, cause := b.next(q, aim)
-
-	if floorOn > 0 && off > -farRise-q.error { // or the rest of a fleet would take the room that it leaves
-		limit = max(limit, min(b.limit, squeezed*b.best))
-	}
 	for s := range b.signals {
 		if s.here.n > 0 {
 			s.noteRound()
@@ -194,6 +116,16 @@ func (b *bottleneck) steer() {
 	}
 	b.start = b.now - b.ripe()
 	b.setLimit(limit, cause)
+}
+
+// weight is how much of a full round the last one was. A queue comes and goes with the
+// calls that do most of the work, so a round that is short beside those says little.
+func (b *bottleneck) weight() float64 {
+	if b.searching {
+		return 1
+	}
+	long := sum(b.members, func(r *watched) float64 { return r.work() * float64(r.cost()) * r.calls.skew.or(1) }) / b.work()
+	return min(float64(b.length)/(2*long), 1)
 }
 
 // next returns the limit for the next round.
@@ -211,13 +143,17 @@ func (b *bottleneck) next(q reading, aim float64) (limit float64, cause weir.Cau
 		if limit, cause = b.rule(round); math.IsNaN(limit) {
 			limit = b.limit
 		}
-		limit = clamp(limit, 1, ceiling)
+		if limit = clamp(limit, 1, ceiling); b.searching {
+			limit = max(limit, b.limit*math.Exp(pace(b.roomy)))
+		}
 	}
-	if !b.pressed() { // a limit that goes unused has no reason to grow
+	if b.unused() {
+		limit = b.limit
+	} else if !b.pressed() { // a limit that is not reached has no reason to grow
 		limit = min(limit, b.limit)
 	}
 	if b.cpu != weir.CPUFree { // refusals take the same cores, so a short wait is better
-		limit = max(limit, min(b.work(), firstCalls)+leastWaiting, b.throughput()*leastWait.Seconds()/2)
+		limit = max(limit, min(b.work(), fewWorkers)+leastWaiting, b.throughput()*leastWait.Seconds()/2)
 	} else if idle := b.idle(); idle > mostIdle && b.pressed() {
 		limit, cause = max(limit, b.limit*(1+tolerance)), CauseRoom
 	} else if idle > mostIdle/2 {
@@ -231,7 +167,7 @@ func (b *bottleneck) next(q reading, aim float64) (limit float64, cause weir.Cau
 // are no quicker when it has no other in flight.
 func (b *bottleneck) idle() float64 {
 	s := b.members[0].calls
-	if b.work() > firstCalls || len(b.members) > 1 {
+	if b.work() > fewWorkers || len(b.members) > 1 {
 		return 0
 	}
 	calls := span{b.heldAt, b.now - s.ripe()}.of(s.Recent)
@@ -244,21 +180,22 @@ func (b *bottleneck) idle() float64 {
 
 // formula is Auto's own rule. Change is the log of what would bring latency to the aim.
 func (b *bottleneck) formula(q reading, aim, change float64) (float64, weir.Cause) {
-	pace := func(rounds int) float64 { return min(firstPace*math.Pow(paceGrowth, float64(rounds)), mostPace) }
 	off := math.Abs(math.Log(aim / q.worst()))
-	b.drift, b.jitter = b.drift+(change-b.drift)/trackMem, b.jitter+(math.Abs(change)-b.jitter)/trackMem
-	change *= max(leastGain, math.Abs(b.drift)/max(b.jitter, 1e-9)) * max(gain/(1+q.error*q.error/(roundError*roundError)), 1-(farSig*q.error+2*tolerance)/off)
+	change *= max(gain/(1+q.error*q.error/(roundError*roundError)), 1-(3*q.error+2*tolerance)/off)
 	if b.roomy > 0 {
 		change = max(change, pace(b.roomy))
 	}
 	if b.sinceFailing > 0 { // a backend that refuses calls gives no warning before it does
 		change = min(change, pace(b.sinceFailing-3))
 	}
-	switch {
+	switch change *= b.weight(); {
 	case q.failing > aimFailing:
 		return b.load() * math.Exp(min(change, -q.failing/4)), CauseOverload
-	case change < 0:
-		return b.load() * math.Exp(change), CauseLatency
+	case change < 0: // one bad round is no reason to go far below the work that has been getting done
+		return max(b.load()*max(math.Exp(change), step*step), min(firstCut*b.load(), b.work())), CauseLatency
 	}
 	return b.limit * math.Exp(change), CauseRoom
 }
+
+// pace is the log of the least that the limit grows by after so many rounds with no queue.
+func pace(rounds float64) float64 { return min(firstPace*math.Pow(paceGrowth, rounds), math.Ln2) }

@@ -89,13 +89,15 @@ type group struct {
 	pushed []time.Duration
 	// lead is the work of the route that has had the most, and leadCost that route's cost.
 	lead, leadCost time.Duration
+	// roomAt is when a call was last admitted within the limit.
+	roomAt time.Duration
 }
 
 // favour is the share of the headroom that r may use, from 0 to 1. It grows with
 // how far r's work is behind the busiest route's. So the routes that ask for more
 // than their share get equal work, and the rest get all that they ask for.
 func (g *group) favour(r *route) float64 {
-	return min(float64(g.lead-r.work)/float64(g.credit(r)), 1)
+	return clamp(float64(g.lead-r.work)/float64(g.credit(r)), 0, 1)
 }
 
 // credit is the furthest that a route's work may be behind.
@@ -124,7 +126,12 @@ func (g *group) charge(r *route, now time.Duration) {
 		g.scouts = min(g.scouts+1, mostScouts)
 	}
 	g.movedAt = now
-	if r.work = max(r.work, g.lead-g.credit(r)) + r.decision.Cost; r.work > g.lead {
+	if g.inFlight <= g.room {
+		g.roomAt = now
+	} else if now-g.roomAt > g.leadCost { // the favoured routes alone fill the limit, so fewer must be favoured
+		g.lead -= r.decision.Cost
+	}
+	if r.work = clamp(r.work, g.lead-g.credit(r), g.lead) + r.decision.Cost; r.work > g.lead {
 		g.lead, g.leadCost = r.work, r.decision.Cost
 	}
 }

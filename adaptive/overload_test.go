@@ -15,7 +15,7 @@ import (
 func TestAutoKeepsItsBaselineThroughManyProbes(t *testing.T) {
 	overSeeds(t, func(t trial) {
 		stats := t.play(adaptive.Config{}, story(phase(time.Minute, 4000, usual))).stats()
-		assert.Greater(t, stats.Changes[adaptive.CauseProbe], uint64(20))
+		assert.Greater(t, stats.Changes[adaptive.CauseProbe], uint64(10))
 		assert.InEpsilon(t, 0.01, stats.Baseline.Seconds(), 0.1)
 		assert.InEpsilon(t, 2000, stats.Capacity, 0.1)
 	})

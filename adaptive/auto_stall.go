@@ -1,0 +1,109 @@
+package adaptive
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+// This file has the evidence that is left when few calls end, or none.
+
+const (
+	// Calls have stopped succeeding if fewer than one does for every failuresPerSuccess.
+	failuresPerSuccess = 8
+	// So they have if none has for silentFor baselines, and at least leastSilence.
+	silentFor, leastSilence = 20, 2 * time.Second
+	// Arrivals are a flood from floodFactor times their usual rate, and its calls overdue after floodFor baselines.
+	floodFactor, floodFor = 2.5, 4
+	// A call that seems to be the first of a pile-up came before it with a chance of about misdated.
+	// Chance seldom orders calls orderSigmas standard errors better than at random.
+	misdated, orderSigmas = 0.1, 1.7
+)
+
+// inOrder reports whether the slow calls that have ended were the first to be admitted.
+// In a queue they are, and on cores that thrash no later ones will ever end. Calls that
+// are merely slower end in any order. It ranks each among all that have lasted as long,
+// and sums the surprise of those ranks, as in Fisher's method.
+func inOrder(set []*signal) bool {
+	if s := set[0]; s == s.route.gaps || s.route.now-s.since < s.typical+leastWait || !couldQueue(math.Log(float64(s.route.now-s.since)/float64(s.typical)), inFlight(set)) {
+		return false
+	}
+	var surprise, ended float64
+	for _, s := range set {
+		calls, piled, longest := span{s.since - s.typical, s.route.now}.of(s.Recent), 0, s.longest()
+		for i, c := range calls {
+			if !s.crowded(c) {
+				piled = i + 1
+			}
+		}
+		for i, c := range calls {
+			// A call from before the pile counts only if the baseline cannot account for it.
+			if c.Outcome == weir.Success && c.Took >= scale(s.typical, ripeFactor) && (i >= piled || s.trusted && c.Took >= longest) {
+				before, after := lasted(calls[:i], c.Took, s.route.now), lasted(calls[i:], c.Took, s.route.now)
+				surprise, ended = surprise-math.Log(misdated+(1-misdated)*(before+0.5)/(before+after)), ended+1
+			}
+		}
+	}
+	atRandom := 1 + misdated*math.Log(misdated)/(1-misdated)
+	return surprise > ended*atRandom+orderSigmas*math.Sqrt(ended)
+}
+
+// lasted counts the calls that took at least d, or have by now.
+func lasted(calls []Call, d, now time.Duration) (n float64) {
+	for _, c := range calls {
+		if cmp.Or(c.Took, now-c.Start) >= d {
+			n++
+		}
+	}
+	return n
+}
+
+// flooded reports whether calls stopped ending just as far more of them began to come.
+func flooded(set []*signal) bool {
+	var offered, usual, overdue, ended float64
+	for _, s := range set {
+		r := s.route
+		for _, c := range (span{s.since, r.now - floodFor*s.mean}).of(s.Recent) {
+			if s.crowded(c) {
+				overdue, ended = overdue+1, ended+float64(min(c.Took, 1))
+			}
+		}
+		offered, usual = offered+float64(r.InFlight)*float64(s.mean)/float64(r.now-s.since), usual+s.usual
+	}
+	return set[0].trusted && !set[0].route.streamed && offered > floodFactor*usual && overdue >= firstSlack && ended*(failuresPerSuccess+1) < overdue
+}
+
+// timingOut reports whether r's calls have piled up and stopped succeeding, and the
+// latest all took longer to fail than one should take to succeed.
+func (r *watched) timingOut() bool {
+	if r.timeouts < recentCalls || r.excess() < 2*r.swing() || r.bottleneck != nil {
+		return false
+	}
+	late := 0
+	for i, c := range slices.Backward(r.Calls.Recent) {
+		switch {
+		case c.Outcome == weir.Success && c.Took > 0 && c.Took < r.calls.mean: // the others hang for reasons of their own
+			return false
+		case c.Outcome != weir.Overload:
+		case c.Took <= max(r.calls.mean, 2*leastWait),
+			!r.calls.known() && lasted(r.Calls.Recent[:i/2], 2*c.Took, r.now) > 0: // a timeout would have struck those first
+			return false
+		default:
+			if late++; late == roundCalls {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// silent reports whether r's calls have kept coming as before, and long since stopped
+// ending. A stream may have nothing to say, so streams never count as silent.
+func (r *watched) silent() bool {
+	silence, unanswered := r.now-r.answeredAt, float64(r.Admitted-r.Ended-r.waiting)
+	return r.calls.trusted && !r.streamed && silence > max(silentFor*r.calls.mean, leastSilence) &&
+		unanswered > mostSlack && unanswered*float64(r.calls.mean)/float64(silence) < 2*(r.calls.usual-1)
+}
