@@ -48,7 +48,11 @@ func inOrder(set []*signal) bool {
 		}
 	}
 	atRandom := 1 + misdated*math.Log(misdated)/(1-misdated)
-	return surprise > ended*atRandom+orderSigmas*math.Sqrt(ended)
+	sigmas := orderSigmas
+	if !set[0].trusted { // the first calls of all are often quicker, for reasons of their own
+		sigmas *= 2
+	}
+	return surprise > ended*atRandom+sigmas*math.Sqrt(ended)
 }
 
 // lasted counts the calls that took at least d, or have by now.
