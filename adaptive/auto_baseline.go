@@ -82,7 +82,7 @@ func (s *signal) study() {
 			break
 		}
 	}
-	if open && len(calls) < recentCalls {
+	if open && len(calls) < max(recentCalls, int(s.calls())/recentCalls) { // a full baseline hardly moves, and comparing is dear
 		return
 	}
 	p, draft := s.collect(0, calls), s.draft

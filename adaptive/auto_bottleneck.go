@@ -192,13 +192,13 @@ func (b *bottleneck) rate() {
 			r.open += (r.openStreams() - r.open) * weight
 		}
 	case b.draining && b.cause == CauseOverdue:
-		// Slow calls end late, so a lower figure is believed only once they have had the time.
-		done := sum(b.members, func(r *watched) float64 { return completed(r) * r.cost().Seconds() })
-		if sum(b.members, completed) >= recentCalls && done > length*b.work() || length > 2*b.latency().Seconds() && b.inFlight() > 1.5*b.limit {
+		// Calls end in batches and slow ones end late, so a higher figure needs a latency's time, and a lower one two.
+		latencies, done := length/b.latency().Seconds(), sum(b.members, func(r *watched) float64 { return completed(r) * r.cost().Seconds() })
+		if latencies > 1 && sum(b.members, completed) >= recentCalls && done > length*b.work() || latencies > 2 && b.inFlight() > 1.5*b.limit {
 			for _, r := range b.members {
 				r.throughput = completed(r) / length
 			}
-			b.limit = max(b.limit, min(firstCut*b.work(), step*cmp.Or(b.probe.load, 2*b.inFlight())))
+			b.limit = max(b.probe.cut, min(firstCut*b.work(), step*cmp.Or(b.probe.load, 2*b.inFlight())))
 		}
 		return
 	}

@@ -193,7 +193,7 @@ func (b *bottleneck) expected(r *watched, i int) (rise float64) {
 	for _, o := range b.members {
 		felt := o.exposure(i).rise
 		least := max(felt.Log-felt.Error, 0)
-		if least > 0 {
+		if least > 0 && o.calls.trusted {
 			rise = max(rise, min(least, math.Log1p(math.Expm1(least)*float64(o.calls.typical)/float64(r.calls.typical))))
 		}
 	}

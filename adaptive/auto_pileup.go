@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/compare"
 )
 
@@ -41,6 +42,8 @@ func (a *auto) examine() {
 		switch {
 		case r.silent():
 			a.cut(a.slowLike(s), pileUp{stalled: true})
+		case a.cpu == weir.CPUSwamped && s.Mean-s.mean > leastWait: // the queue is in plain sight
+			a.cut(a.slowLike(s), pileUp{})
 		case r.backlog() >= r.slack() && a.pilingUp([]*signal{s}):
 		case s == worst && backlog >= r.slack() && backlog > r.backlog() && a.pilingUp(a.slowLike(s)):
 		default:

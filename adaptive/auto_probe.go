@@ -43,6 +43,8 @@ type probe struct {
 	// together reports that all of a fleet are making this routine probe.
 	together bool
 
+	// cut is the limit that it began with.
+	cut float64
 	// load is the number in flight at the step before, or zero if there was none.
 	load float64
 	// queued reports that a queue has been seen to shorten, and level that this round repeats the last step.

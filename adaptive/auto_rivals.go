@@ -7,6 +7,8 @@ const (
 	regressionMean, regressionMemory = 16, 200
 	// A rival's call in flight takes up a whole slot, of which noise leaves at least rivalShare to be seen.
 	rivalShare = 0.35
+	// Every route is looked at in every round, so the evidence must be strong.
+	rivalSigmas = 4
 )
 
 // takeRival takes in a route that leaves b less room whenever it has more in flight, and
@@ -24,7 +26,7 @@ func (b *bottleneck) takeRival(q reading) bool {
 		}
 		rivalry.add(sum(calls, func(c Call) float64 { return float64(c.InFlight) })/float64(len(calls)), room)
 		if rivalry.falls(rivalShare) {
-			r.exposure(i).tried = true
+			b.forget(r)
 			b.take(r)
 			return true
 		}
@@ -47,5 +49,5 @@ func (g *regression) add(x, y float64) {
 // falls reports whether y clearly falls as x rises, and by at least slope.
 func (g *regression) falls(slope float64) bool {
 	explained := g.xy * g.xy / (g.xx * g.yy)
-	return g.n >= regressionMean && g.xy < -slope*g.xx && explained*min(g.n, regressionMemory) > joinSigmas*joinSigmas*(1-explained)
+	return g.n >= regressionMean && g.xy < -slope*g.xx && explained*min(g.n, regressionMemory) > rivalSigmas*rivalSigmas*(1-explained)
 }

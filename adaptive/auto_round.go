@@ -54,6 +54,9 @@ func (b *bottleneck) setLimit(limit float64, cause weir.Cause) {
 	if b.probe != nil || math.Abs(math.Log(limit/b.limit)) > 2*tolerance {
 		b.draining, b.start = true, b.now
 	}
+	if cause == CauseOverdue && b.probe != nil {
+		b.probe.cut = limit
+	}
 	b.limit, b.cause, b.peak, b.rejected = limit, cause, 0, b.rejections()
 }
 

@@ -49,8 +49,8 @@ func inOrder(set []*signal) bool {
 	}
 	atRandom := 1 + misdated*math.Log(misdated)/(1-misdated)
 	sigmas := orderSigmas
-	if !set[0].trusted { // the first calls of all are often quicker, for reasons of their own
-		sigmas *= 2
+	if set[0].calls() < recentCalls { // the first calls of all are often quicker, for reasons of their own
+		sigmas *= 1.5
 	}
 	return surprise > ended*atRandom+sigmas*math.Sqrt(ended)
 }

@@ -46,7 +46,7 @@ func (s *signal) standingTime() time.Duration {
 	if r := s.route; r.completed()-s.completed < 4*r.Streams { // the number of streams is slow to change
 		return memory * s.ripe()
 	}
-	if s.rise.Log < farRise { // it may be a queue that the rest of a fleet is holding
+	if s.trusted && s.rise.Log < farRise { // it may be a queue that the rest of a fleet is holding
 		return 4 * standingFor * s.ripe()
 	}
 	return standingFor * s.ripe()

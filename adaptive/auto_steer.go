@@ -93,14 +93,14 @@ func (b *bottleneck) steer() {
 		b.noteQueue(q.admitted)
 	}
 
-	high := aim * (1 + slowRise) // a fleet's member is squeezed by its peers long before latency is that high
+	high := aim * (1 + provenFall) // a fleet's member is squeezed by its peers long before latency is that high
 	if b.proven {
 		high = aim * (1 + 2*tolerance)
 	}
 	switch {
 	case b.pressed() && b.takeRival(q):
 		return
-	case b.limit <= max(squeezed*b.best, leastLimit) && (min(b.recent, q.worst()) > high && off < -q.error || q.failing > aimFailing):
+	case b.limit <= max(squeezed*b.best, leastLimit) && (min(math.Exp(b.recentRise), q.worst()) > high && off < -q.error || q.failing > aimFailing):
 		b.startProbe(probe{kind: ofRelapse, queued: true})
 		b.stepDown(step)
 		return
