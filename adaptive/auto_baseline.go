@@ -12,6 +12,8 @@ const (
 	firstCalls, trustedCalls, baselineCalls = 4, 60, 1000
 	// A difference in log latency under tolerance is none, however sure it is.
 	tolerance = 0.05
+	// A mean of over mostSkew medians comes of a median near zero, and says nothing of the work.
+	mostSkew = 100
 )
 
 // A baseline is how a signal's calls fare when they meet no queue.
@@ -49,7 +51,7 @@ func (s *signal) learn(p *profile, keep float64) (replaced bool) {
 	if s.merge(p, keep); s.served > 0 || p.calls() == 0 {
 		s.typical = s.median()
 	}
-	s.mean = scale(s.typical, s.skew.or(float64(s.Mean)/math.Exp(s.Log)))
+	s.mean = scale(s.typical, s.skew.or(min(float64(s.Mean)/math.Exp(s.Log), mostSkew)))
 	if s.route.bottleneck == nil {
 		s.usual = math.Exp(s.meanLoad())
 	}
@@ -106,7 +108,7 @@ func (s *signal) study() {
 		}
 	}
 	if n > 0 && s.known() {
-		s.skew.add(total/n/float64(s.typical), n, baselineCalls)
+		s.skew.add(min(total/n/float64(s.typical), mostSkew), n, baselineCalls)
 		s.mean = scale(s.typical, s.skew.or(1))
 	}
 }

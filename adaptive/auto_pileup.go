@@ -42,7 +42,7 @@ func (a *auto) examine() {
 		switch {
 		case r.silent():
 			a.cut(a.slowLike(s), pileUp{stalled: true})
-		case a.cpu == weir.CPUSwamped && s.Mean-s.mean > leastWait: // the queue is in plain sight
+		case a.cpu == weir.CPUSwamped && s.usual < float64(waitingPerCore*a.cores) && s.Mean-s.mean > leastWait: // calls that only compute queue in plain sight
 			a.cut(a.slowLike(s), pileUp{})
 		case r.backlog() >= r.slack() && a.pilingUp([]*signal{s}):
 		case s == worst && backlog >= r.slack() && backlog > r.backlog() && a.pilingUp(a.slowLike(s)):

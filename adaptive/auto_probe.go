@@ -73,7 +73,8 @@ func (b *bottleneck) stepDown(keep float64) {
 // explain ends the probe if this step accounts for the latency, or else takes another.
 func (b *bottleneck) explain() {
 	p, rise, noise := b.probe, b.rise(), b.noise()
-	precise := noise < probeError || b.now-b.start > standingFor*b.ripe()
+	precise := noise < probeError || b.now-b.start > standingFor*b.ripe() ||
+		sum(b.members, func(r *watched) float64 { return r.calls.here.calls() }) > chanceCalls // rare routes would never be
 	trusted := p.kind == ofRoutine || b.trusted()
 	switch {
 	case rise.Error == unknown && !slices.ContainsFunc(b.members, func(r *watched) bool { return r.calls.known() }),
