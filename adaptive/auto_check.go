@@ -22,6 +22,9 @@ func (b *bottleneck) check() {
 		return
 	}
 	keep, together := firstCut/b.aim(b.limit), b.probeAt%roundPeriod(b.period()) == 0
+	if b.rule != nil { // it may keep a longer queue than the aim
+		keep = min(keep, firstCut/b.recent)
+	}
 	if b.confirmed == 0 {
 		keep = max(step/math.Exp(max(b.recentRise, 0)), step*step*step)
 	}
@@ -40,7 +43,7 @@ func (b *bottleneck) endCheck(rise compare.Rise) {
 	switch {
 	case atBaseline(rise), b.probe.together && !rise.Above(0) && b.probe.resume > firstCut*best:
 		b.confirm(rise)
-	case b.probe.together:
+	case b.probe.together && b.fall().Log < 2*tolerance: // or some of the queue may be left
 		b.adopt(1)
 		b.confirmed, b.raised = 1, false
 		b.resume()

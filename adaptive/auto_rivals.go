@@ -25,7 +25,7 @@ func (b *bottleneck) takeRival(q reading) bool {
 			continue
 		}
 		rivalry.add(sum(calls, func(c Call) float64 { return float64(c.InFlight) })/float64(len(calls)), room)
-		if rivalry.falls(rivalShare) {
+		if rivalry.falls(rivalShare) && (b.heavy(r) || r.rising()) {
 			b.forget(r)
 			b.take(r)
 			return true

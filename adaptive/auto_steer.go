@@ -93,10 +93,7 @@ func (b *bottleneck) steer() {
 		b.noteQueue(q.admitted)
 	}
 
-	high := aim * (1 + provenFall) // a fleet's member is squeezed by its peers long before latency is that high
-	if b.proven {
-		high = aim * (1 + 2*tolerance)
-	}
+	high := b.high(aim)
 	switch {
 	case b.pressed() && b.takeRival(q):
 		return
@@ -108,6 +105,9 @@ func (b *bottleneck) steer() {
 		b.confirmed, b.probeAt = 0, min(b.probeAt, boundary(b.now, 4*b.lag()))
 	}
 	limit, cause := b.next(q, aim)
+	if b.rule != nil && q.worst() < high { // a rule does not see the rest of a fleet take the room that it leaves
+		limit = max(limit, min(b.limit, squeezed*b.best))
+	}
 	for s := range b.signals {
 		if s.here.n > 0 {
 			s.noteRound()
@@ -116,6 +116,18 @@ func (b *bottleneck) steer() {
 	}
 	b.start = b.now - b.ripe()
 	b.setLimit(limit, cause)
+}
+
+// high is the slowdown at which cuts have plainly not helped. It allows for a fleet's
+// member being squeezed by its peers, and for a rule that swings far by design.
+func (b *bottleneck) high(aim float64) float64 {
+	switch {
+	case b.rule != nil:
+		return 2 * aim
+	case b.proven:
+		return aim * (1 + 2*tolerance)
+	}
+	return aim * (1 + provenFall)
 }
 
 // weight is how much of a full round the last one was. A queue comes and goes with the

@@ -111,3 +111,23 @@ func TestAutoKeepsOneOrTwoCoresBusy(t *testing.T) {
 		}
 	})
 }
+
+// Within a latency of the surge, the cores are so crowded that no call will ever end.
+func TestAutoCutsAFloodBeforeCoresThatThrashAreLost(t *testing.T) {
+	overSeeds(t, func(t trial) {
+		b := pool(8, 20*ms, 0.4)
+		s := story(phase(10*time.Second, 200, b), phase(time.Minute, 1200, b))
+		s.Tiers = []sim.Tier{{Sharing: true, Contention: 0.2}}
+		assert.Less(t, t.play(adaptive.Config{}, s).Loss, 0.1)
+	})
+}
+
+// The first members to cut stop the queue from growing, so the rest see little evidence.
+func TestAutoHoldsAFleetInAMildOverload(t *testing.T) {
+	overSeeds(t, func(t trial) {
+		b := pool(60, 100*ms, 0.4)
+		s := story(phase(30*time.Second, 300, b), phase(2*time.Minute, 850, b))
+		s.Tiers = []sim.Tier{{Fleet: 10}}
+		assert.Less(t, t.play(adaptive.Config{}, s).Loss, 0.1)
+	})
+}

@@ -199,3 +199,26 @@ func TestCallsThatAlternateBetweenRoutesDoNotAllocate(t *testing.T) {
 		assert.Zero(t, testing.AllocsPerRun(2000, calls))
 	})
 }
+
+// Steering keeps the wait to a few milliseconds, which the exports' own latency cannot show.
+func TestASlowRouteThatHardlyFeelsTheQueueGivesWayToo(t *testing.T) {
+	overSeeds(t, func(t trial) {
+		s := story(traffic(20*time.Second, rates{"read": 1000, "export": 20}), traffic(time.Minute, rates{"read": 3000, "export": 80}))
+		s.Resources, s.Routes = []sim.Resource{{Name: "db", Workers: 48}}, []sim.Route{on("db", "read", 8*ms), on("db", "export", 400*ms)}
+		r := t.play(adaptive.Config{}, s)
+		assert.Greater(t, r.workers("read", 8*ms, 50), 20.0, "its share is 24, and exports ask for 32")
+	})
+}
+
+func TestManyRoutesOnOnePoolAreHeldTogether(t *testing.T) {
+	overSeeds(t, func(t trial) {
+		calm, surge, routes := rates{}, rates{}, []sim.Route(nil)
+		for i := range 20 { // together they ask for half the pool, and then for twice it
+			name, cost := strconv.Itoa(i), time.Duration(5+i*i)*ms
+			routes, calm[name], surge[name] = append(routes, on("db", name, cost)), 0.4/cost.Seconds(), 1.6/cost.Seconds()
+		}
+		s := story(traffic(30*time.Second, calm), traffic(time.Minute, surge))
+		s.Resources, s.Routes = []sim.Resource{{Name: "db", Workers: 16}}, routes
+		assert.Less(t, t.play(adaptive.Config{}, s).RouteLoss, 0.15)
+	})
+}

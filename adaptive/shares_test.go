@@ -108,8 +108,8 @@ func TestTenantsShareWorkAndNotCalls(t *testing.T) {
 		s := story(traffic(10*time.Second, rates{"quick": 250, "long": 20}), traffic(time.Minute, rates{"quick": 250, "long": 100}))
 		s.Resources, s.Routes = []sim.Resource{{Name: "db", Workers: 20}}, []sim.Route{on("db", "quick", 10*ms), on("db", "long", 300*ms)}
 		r := t.playAltered(s, func(r *weir.Request) { r.Tenant, r.Route = r.Route, "" })
-		t.misses("the quick tenant's share not served", 1-servedOf(r.route("quick").Summary), 0.01, 0.06)
-		t.misses("the long tenant's goodput lost", 1-r.route("long").Goodput, 0.2, 0.25)
+		assert.Greater(t, servedOf(r.route("quick").Summary), 0.99)
+		assert.Greater(t, r.route("long").Goodput, 0.8)
 	})
 }
 

@@ -126,6 +126,9 @@ func TestAutoWhileOpen(t *testing.T) {
 		"nor a flood of calls that are slower and all alike": {
 			flood, 6 * time.Second, alike(3 * base), want(isNeverCut),
 		},
+		"a flood in which no call ends is cut, and let in again if they were only far slower": {
+			flood, 30 * time.Second, alike(10 * base), want(isCutFor(adaptive.CauseOverdue), isOpen, hasBaseline(10*base)),
+		},
 		"slower calls whose number never varies leave a doubt, which a probe settles": {
 			calm, 3 * time.Minute, alike(10 * base), want(isCutFor(adaptive.CauseProbe), isOpen, hasBaseline(10*base)),
 		},
