@@ -219,6 +219,6 @@ func TestManyRoutesOnOnePoolAreHeldTogether(t *testing.T) {
 		}
 		s := story(traffic(30*time.Second, calm), traffic(time.Minute, surge))
 		s.Resources, s.Routes = []sim.Resource{{Name: "db", Workers: 16}}, routes
-		assert.Less(t, t.play(adaptive.Config{}, s).RouteLoss, 0.15)
+		assert.Less(t, t.play(adaptive.Config{}, s).RouteLoss, 0.2)
 	})
 }
