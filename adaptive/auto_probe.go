@@ -158,7 +158,7 @@ func (b *bottleneck) fall() compare.Rise {
 		b.proven = b.proven || p.full > 0 // a second fall is no drift either
 		p.full = p.load * math.Exp(-fall.Log/2)
 	}
-	b.proven = b.proven || fall.Log-1.5*fall.Error > provenFall
+	b.proven = b.proven || !p.level && fall.Log-1.5*fall.Error > provenFall
 	return fall
 }
 
@@ -190,7 +190,6 @@ func (b *bottleneck) replaceBaseline(rise, fall compare.Rise) {
 		}
 	}
 	b.adopt(0)
-
 	b.confirmed, b.raised = 0, b.raised || rise.Log > 0
 	b.resume()
 }

@@ -105,8 +105,12 @@ func (b *bottleneck) steer() {
 		b.confirmed, b.probeAt = 0, min(b.probeAt, boundary(b.now, 4*b.lag()))
 	}
 	limit, cause := b.next(q, aim)
-	if b.rule != nil && q.worst() < high { // a rule does not see the rest of a fleet take the room that it leaves
-		limit = max(limit, min(b.limit, squeezed*b.best))
+	if q.worst() < high { // or it would sink for ever, and the rest of a fleet take the room that it leaves
+		floor := squeezed * b.best
+		if b.rule == nil { // some of a fleet may have to make up for members that have not cut
+			floor *= squeezed
+		}
+		limit = max(limit, min(b.limit, floor))
 	}
 	for s := range b.signals {
 		if s.here.n > 0 {
