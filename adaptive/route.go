@@ -103,7 +103,7 @@ func (l *Limiter) route(name string) *route {
 }
 
 func (l *Limiter) newRoute(name string) *route {
-	r := &route{Route: Route{Name: name}, ceiling: ceiling, sampledAt: l.now - time.Hour, heldUntil: l.now}
+	r := &route{Name: name, ceiling: ceiling, sampledAt: l.now - time.Hour, heldUntil: l.now}
 	r.atLimit = l.rejection(r, weir.AtLimit)
 	l.aim(r)
 	if l.byName == nil {

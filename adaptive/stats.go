@@ -87,7 +87,7 @@ func (l *Limiter) Stats() weir.Stats {
 		TargetP90: l.config.Target.P90, TargetP99: l.config.Target.P99,
 		Level: l.water.Level(l.now), Cause: l.cause,
 		Routes: make([]weir.RouteStats, len(l.routes)), Decisions: slices.Clone(l.decisions),
-		Counts: weir.Counts{Admitted: l.admitted, Completed: l.completed, Changes: maps.Clone(l.changes)},
+		Admitted: l.admitted, Completed: l.completed, Changes: maps.Clone(l.changes),
 	}
 	for i, r := range l.routes {
 		shed := r.shed.Load()

@@ -58,9 +58,9 @@ func (e *engine) build(gate NewGate) error {
 	}
 	for i, t := range e.tiers {
 		r := e.addResource(Resource{Name: t.Name, Sharing: t.Sharing, Contention: t.Contention})
-		e.routes = append(e.routes, &route{tier: t, steps: []step{{Step: Step{Hold: t.Blocking}, resource: r}}})
+		e.routes = append(e.routes, &route{tier: t, steps: []step{{Hold: t.Blocking, resource: r}}})
 		if i > 0 {
-			e.routes[i-1].steps = append(e.routes[i-1].steps, step{Step: Step{Times: 1}, callee: e.routes[i]})
+			e.routes[i-1].steps = append(e.routes[i-1].steps, step{Times: 1, callee: e.routes[i]})
 		}
 	}
 	e.routes[0].account = e.openAccount("", e.routes[0])

@@ -94,7 +94,7 @@ type tally struct {
 }
 
 func (t *tally) openAccount(name string, of *route) *account {
-	a := &account{counter: counter{name: name}, route: of}
+	a := &account{name: name, route: of}
 	t.accounts = append(t.accounts, a)
 	return a
 }

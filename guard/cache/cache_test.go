@@ -85,7 +85,7 @@ func (f *fixture) breakWith(fault func(context.Context) error) {
 
 func down(context.Context) error { return errDown }
 
-func hung(context.Context) error { //nolint:unparam // it has the type of any other fault
+func hung(context.Context) error {
 	time.Sleep(30 * time.Minute)
 	return nil
 }

@@ -230,7 +230,7 @@ func (c *Controller) Stats() weir.Stats {
 			off++
 		}
 	}
-	return weir.Stats{Cause: c.cause, Counts: weir.Counts{Changes: maps.Clone(c.changes)}, Readings: []weir.Reading{
+	return weir.Stats{Cause: c.cause, Changes: maps.Clone(c.changes), Readings: []weir.Reading{
 		{Name: "degradation_level", Help: "0 for normal, 1 for warning, 2 for error, 3 for critical.", Value: float64(c.level - Normal)},
 		{Name: "features_off", Help: "Optional features that are off.", Value: off},
 	}}

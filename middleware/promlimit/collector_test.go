@@ -130,7 +130,7 @@ func TestNoReporterCanSpoilAScrape(t *testing.T) {
 		causes[weir.Cause(fmt.Sprint("cause", i))] = 1
 	}
 	require.NoError(t, registry.Watch("mine", reporter{
-		Counts:   weir.Counts{Admitted: 1, Changes: causes},
+		Admitted: 1, Changes: causes,
 		Readings: []weir.Reading{{Name: "hits", Help: "Other help.", Value: 1, Counter: true}},
 	}))
 	lines := scraper(t, promlimit.Config{Registry: &registry})()
@@ -147,7 +147,7 @@ func TestInvalidConfigs(t *testing.T) {
 
 func TestExportsRoutesAndStreamsAndNothingUnknown(t *testing.T) {
 	var registry admin.Registry
-	stats := weir.Stats{Limit: 100, Counts: weir.Counts{Admitted: 9}, Routes: []weir.RouteStats{
+	stats := weir.Stats{Limit: 100, Admitted: 9, Routes: []weir.RouteStats{
 		{},
 		{Route: "GET /chat", State: weir.Held, Limit: 8, InFlight: 8, Streams: 7, Baseline: time.Second / 4, Rejected: 3},
 		{Route: "GET /chat"},

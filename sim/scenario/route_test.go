@@ -131,7 +131,7 @@ expect: {source: "s\e", served: 1%}`)
 
 func TestAnExpectationCanBeAboutOneRoute(t *testing.T) {
 	f := parse(t, shop+once+"expect: {route: report, loss: 5%, wasted: 10%, first_event: 1s}")
-	report := sim.RouteResult{Name: "report", Ideal: 1, Loss: 0.04, Effort: sim.Effort{Work: 10, Wasted: 2, FirstEvent: sim.Percentiles{P50: 300 * ms}}}
+	report := sim.RouteResult{Name: "report", Ideal: 1, Loss: 0.04, Work: 10, Wasted: 2, FirstEvent: sim.Percentiles{P50: 300 * ms}}
 	assert.Equal(t, []scenario.Check{
 		{What: "report: loss at most 5%", Got: "4.00%", Met: true},
 		{What: "report: wasted work at most 10%", Got: "20.00%"},

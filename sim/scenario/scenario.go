@@ -23,7 +23,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/config/spelling"
 	"github.com/weir/weir/sim"
 )
@@ -70,7 +69,7 @@ func Of(s sim.Scenario, limiter adaptive.Config) File {
 	f := File{Scenario: s, gates: make([][]gate, len(s.Tiers))}
 	for i, t := range s.Tiers {
 		if t.Gate == nil {
-			f.gates[i] = []gate{{Gate: config.Gate{Adaptive: &limiter}}}
+			f.gates[i] = []gate{{Adaptive: &limiter}}
 		}
 	}
 	return f

@@ -164,8 +164,8 @@ sources: [{tenant: small, share: 1}, {tenant: big, share: 99}]`), scenario.AsWri
 func TestExpectationsAreHeldAgainstTheResult(t *testing.T) {
 	f := parse(t, head+brief+`sources: {name: all}
 expect: [{goodput: 90%, loss: 0, p99: 50ms}, {source: all, served: 50%, p90: 1s}]`)
-	result := sim.Result{Ideal: 1, Goodput: 0.9, Loss: 0.1, Summary: sim.Summary{Served: 1, P99: 51 * ms}}
-	result.Sources = []sim.SourceResult{{Name: "all", Summary: sim.Summary{Offered: 4}}}
+	result := sim.Result{Ideal: 1, Goodput: 0.9, Loss: 0.1, Served: 1, P99: 51 * ms}
+	result.Sources = []sim.SourceResult{{Name: "all", Offered: 4}}
 	assert.Equal(t, []scenario.Check{
 		{What: "goodput at least 90%", Got: "90.00%", Met: true},
 		{What: "loss at most 0%", Got: "10.00%"},

@@ -110,7 +110,7 @@ func (t *test) load(ctx context.Context, p plan) (Step, error) {
 		case <-ctx.Done():
 			attacker.Stop()
 			go func() {
-				for range results { //nolint:revive // the calls under way end by their timeout
+				for range results { // the calls under way end by their timeout
 				}
 			}()
 			return s, errors.New("interrupted")
