@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"io"
 	"net/http"
 	"net/http/httputil"
 	"sync/atomic"
@@ -53,7 +54,8 @@ func (c *call) forward(r *http.Request) {
 
 	r = r.WithContext(ctx)
 	if c.upload != nil {
-		r.Body, c.upload.onWait = c.upload, c.waitForClient
+		// The transport closes a body that it has sent, but this one may have to be sent again.
+		r.Body, c.upload.onWait = io.NopCloser(c.upload), c.waitForClient
 		if c.streamed = !c.upload.complete.Load(); c.streamed {
 			c.giveUp = time.AfterFunc(holdFor, func() { c.permit.Done(weir.Ignore) })
 			defer c.giveUp.Stop()
