@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/testkit"
 )
 
 // longPolls is a healthy service of 4 workers, beside 30 long polls that need none.
@@ -26,6 +28,7 @@ func longPolls() string {
 }
 
 func TestReplayWarnsOfRoutesThatCannotBeUsingTheWorkers(t *testing.T) {
+	testkit.LongSimulation(t)
 	got := invoke(t, longPolls(), "replay", "-", "--workers", "4")
 	assert.Regexp(t, `Warning: on average the recording has 2\d.* go to /events \(2\d\), /orders/\{id\} \(1.2\).*--unpooled`, got.out)
 
@@ -36,6 +39,7 @@ func TestReplayWarnsOfRoutesThatCannotBeUsingTheWorkers(t *testing.T) {
 }
 
 func TestReplayTakesOnlyTheServiceFromAScenario(t *testing.T) {
+	testkit.LongSimulation(t)
 	for _, traffic := range []string{"callers: 1000", "rate: 9k/s"} {
 		file := scenarioFile(t, "version: 1\ntimeout: 1m\nworkers: 40\nservice: 1s\nphases: {for: 10s, "+traffic+"}")
 		got := invoke(t, longPolls(), "replay", "-", "--scenario", file)
@@ -44,6 +48,7 @@ func TestReplayTakesOnlyTheServiceFromAScenario(t *testing.T) {
 }
 
 func TestReplayPutsEachRouteOnItsResourceInAScenario(t *testing.T) {
+	testkit.LongSimulation(t)
 	file := scenarioFile(t, `
 version: 1
 timeout: 20s
@@ -73,6 +78,7 @@ func TestReplayPlaysTokensAsStreams(t *testing.T) {
 }
 
 func TestTuneTakesARecording(t *testing.T) {
+	testkit.LongSimulation(t)
 	got := invoke(t, longPolls(), "tune", "-", "--workers", "4", "--pooled", "/orders/*", "--speed", "5", "--candidates", "12")
 	require.Zero(t, got.status, got.err)
 	assert.Regexp(t, `(?s)^Read 3,120 calls.*5× speed.*On the recording itself.*adaptive.New`, got.out)

@@ -13,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/testkit"
 )
 
 const smallScenario = "version: 1\ntimeout: 1s\nworkers: 4\nservice: 20ms\nphases: [{for: 3s, rate: 80/s}, {for: 5s, rate: 600/s}]\n"
@@ -50,6 +52,7 @@ func TestHelpAndVersion(t *testing.T) {
 }
 
 func TestSimListsAndPrintsTheBuiltins(t *testing.T) {
+	testkit.LongSimulation(t)
 	assert.Regexp(t, `(?m)^surge +Traffic`, invoke(t, "", "sim", "--list").out)
 	printed := scenarioFile(t, invoke(t, "", "sim", "--print", "slow-calls").out)
 	fromFile, builtin := invoke(t, "", "sim", printed, "--seed", "3"), invoke(t, "", "sim", "slow-calls", "--seed", "3")
@@ -114,6 +117,7 @@ func TestReplayCountsTheCallsThatItRead(t *testing.T) {
 }
 
 func TestTunePrintsSettingsThatAScenarioAccepts(t *testing.T) {
+	testkit.LongSimulation(t)
 	got := invoke(t, "", "tune", scenarioFile(t, smallScenario), "--p99", "400ms", "--candidates", "12")
 	require.Zero(t, got.status, got.err)
 	assert.Contains(t, got.out, "adaptive.New(adaptive.Config{")

@@ -18,6 +18,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/sim/report"
 	"github.com/weir/weir/sim/scenario"
@@ -60,6 +61,7 @@ func TestASeedGivesTheSameBytesOnAnyNumberOfCores(t *testing.T) {
 }
 
 func TestExpectationsApplyToTheGatesAsWritten(t *testing.T) {
+	testkit.LongSimulation(t)
 	const expect = "expect: {goodput: 60%}\n"
 	assert.True(t, compare(t, overload+expect, sim.Options{}).Met())
 
@@ -170,6 +172,7 @@ func lateSurge(yield func(sim.Call) bool) {
 }
 
 func TestEverySeriesSumsToItsTable(t *testing.T) {
+	testkit.LongSimulation(t)
 	number := func(cell string) float64 {
 		n, err := strconv.ParseFloat(cell, 64)
 		require.NoError(t, err)
@@ -201,6 +204,7 @@ func TestEverySeriesSumsToItsTable(t *testing.T) {
 }
 
 func TestTheVerdictSaysWhatHappened(t *testing.T) {
+	testkit.LongSimulation(t)
 	const calm = "version: 1\ntimeout: 1s\nworkers: 10\nservice: 20ms\nphases: [{for: 4s, rate: 100}]\n"
 	const batch = "version: 1\ntimeout: 5s\nworkers: 4\nservice: 10ms\nsharing: true\ncontention: 0.05\n" +
 		"gates: {adaptive: {algorithm: {fixed: 4}, queue: {backpressure: true}}}\nphases: [{for: 10s, callers: 1000}]\n"

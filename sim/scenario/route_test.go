@@ -102,6 +102,7 @@ func TestMistakesInRoutesAreNamedWithTheirLine(t *testing.T) {
 }
 
 func TestFilesThatWouldMultiplyOutAreRefused(t *testing.T) {
+	testkit.LongSimulation(t)
 	list := func(n int, item string) string { return "[" + strings.Repeat(item+",", n) + "]\n" }
 	for _, c := range [][2]string{
 		{head + brief + "fleet: 10k\ngates: " + list(100, "{}"), "there are 100 gates, and the limit for a tier is 16"},
@@ -140,6 +141,7 @@ func TestAnExpectationCanBeAboutOneRoute(t *testing.T) {
 }
 
 func TestHarmlessBuiltinsNeedNoLimiter(t *testing.T) {
+	testkit.LongSimulation(t)
 	for _, name := range scenario.Names() {
 		if scenario.Harmless(name) {
 			f, err := scenario.Builtin(name)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/cmd/weir/internal/capacity"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim/scenario"
 )
 
@@ -104,6 +105,7 @@ func measure(t *testing.T, s *service, c capacity.Config) (r *capacity.Result, e
 }
 
 func TestLimitIsWithinTenPercentOfKnownCapacity(t *testing.T) {
+	testkit.LongSimulation(t)
 	for name, s := range map[string]*service{
 		"steady pool":     {workers: 8, work: 20 * ms},
 		"varied pool":     {workers: 24, work: 40 * ms, sigma: 0.5},

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/cmd/weir/internal/capacity"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/sim/scenario"
 )
@@ -35,6 +36,7 @@ func measureAll(t *testing.T, shared *service, maxRate float64) (s *capacity.Ser
 }
 
 func TestRoutesThatShareABottleneckAreFoundAndModelled(t *testing.T) {
+	testkit.LongSimulation(t)
 	for _, sharing := range []bool{false, true} {
 		s := measureAll(t, &service{workers: 4, work: 20 * ms, sigma: 0.3, sharing: sharing}, 5000)
 		assert.Equal(t, [][]int{{0, 2}, {1}}, s.Bottlenecks)
