@@ -39,6 +39,8 @@ type bottleneck struct {
 	queue span
 	// capacity is the work that it gets done when it is full, in calls in flight.
 	capacity float64
+	// knownWork is what it got done before it was cut, or when a higher limit was last tried.
+	knownWork float64
 	// These are when it was first cut and last had a call in flight, and when the throughput and
 	// the load were last looked at.
 	heldAt, busyAt, ratedAt, fitAt time.Duration
@@ -56,7 +58,6 @@ type member struct {
 	throughput, open float64
 	found            int    // in flight when it joined
 	rated, fit       counts // at the bottleneck's ratedAt and fitAt
-
 }
 
 // hold makes a bottleneck of routes. The caller gives it its first limit.
@@ -80,6 +81,7 @@ func (b *bottleneck) add(r *watched) {
 		bottleneck: b, found: r.InFlight, rated: r.counts(), fit: r.counts(), open: r.openStreams(),
 		throughput: float64(r.completed()-s.completed) / max(b.now-s.beganAt, r.calls.mean, leastWait).Seconds(),
 	}
+	b.knownWork += r.calls.usual - 1
 	r.trouble, r.peak, b.members = nil, 0, append(b.members, r)
 	for s := range r.signals {
 		s.round, s.unread, s.draft = &round{from: b.now}, span{}, false
@@ -91,6 +93,7 @@ func (b *bottleneck) release(r *watched) {
 	b.members = slices.DeleteFunc(b.members, func(o *watched) bool { return o == r })
 	r.bottleneck, r.timeouts = nil, 0
 	for s := range r.signals {
+		s.drift.resume(b.now)
 		if s.round = nil; !s.draft {
 			s.unread.from = b.now
 		}
@@ -251,5 +254,4 @@ func (b *bottleneck) compareLoad() {
 			r.capacity = 0
 		}
 	}
-
 }

@@ -21,6 +21,10 @@ func (b *bottleneck) check() {
 		b.retire(!b.lasting)
 		return
 	}
+	if b.stifled() {
+		b.tryMore()
+		return
+	}
 	keep, together := firstCut/b.aim(b.limit), b.probeAt%roundPeriod(b.period()) == 0
 	if b.rule != nil { // it may keep a longer queue than the aim
 		keep = min(keep, firstCut/b.recent)
@@ -33,7 +37,7 @@ func (b *bottleneck) check() {
 	}
 	b.peak = max(b.peak, step*b.limit)
 	b.startProbe(probe{kind: ofRoutine, together: together, queued: true, resume: b.limit})
-	b.stepDown(keep)
+	b.stepBy(keep)
 }
 
 // endCheck learns from a dip. Only one that a whole fleet makes may raise the

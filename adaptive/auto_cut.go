@@ -33,15 +33,8 @@ func (b *bottleneck) probePile() {
 		ripe := b.members[0].calls.stretch().to
 		p.pile = span{max(b.queue.from, ripe-min((ripe-b.queue.from)/4, standingFor*b.ripe())), b.now + 1}
 	}
-	p.load = 1
-	for s := range b.signals {
-		s.before = p.pile
-		if s.above.fill(s.before.of(s.Recent), b.now, s.prompt); s == s.route.calls && s.above.calls() > 0 {
-			p.load += math.Exp(s.above.meanLoad()) - 1
-		}
-	}
-
 	b.startProbe(p)
+	b.startFrom(p.pile)
 }
 
 // afterPileUp makes the first cut.

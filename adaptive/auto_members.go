@@ -46,7 +46,6 @@ func (r *watched) sortOut() {
 				return
 			}
 		case rise.Log-r.allowed() > max(joinSigmas*rise.Error, 2*tolerance) && r.calls.waited(&r.exposures[i].calls):
-
 			b.take(r)
 			return
 		}
@@ -97,7 +96,7 @@ func (r *watched) allowed() float64 {
 
 // onset reports whether b is still finding the end of a queue that it has just met.
 func (b *bottleneck) onset() bool {
-	return b != nil && len(b.members) > 0 && b.probe != nil && b.probe.kind != ofRoutine && b.cause != CauseOverload
+	return b != nil && len(b.members) > 0 && b.probe != nil && b.probe.kind != ofRoutine && b.probe.kind != ofRoom && b.cause != CauseOverload
 }
 
 // noteQueue takes in a time during which the queue was far longer than the aim.
@@ -157,7 +156,7 @@ func (b *bottleneck) drop(r *watched) {
 	b.forget(r).tried = true
 	share := 1 - r.work()/b.work()
 	if b.release(r); len(b.members) > 0 {
-		b.best, b.capacity = b.best*share, b.capacity*share
+		b.best, b.capacity, b.knownWork = b.best*share, b.capacity*share, b.knownWork*share
 		b.setLimit(b.limit*share, b.cause)
 	}
 }
@@ -184,7 +183,7 @@ func (b *bottleneck) splitSlow() {
 	}
 	other.evidence, other.peak = b.evidence, other.limit
 	other.startProbe(probe{kind: ofDoubt})
-	other.stepDown(step)
+	other.stepBy(step)
 }
 
 // expected is the least that r's log latency would rise by in b's queue, going by the

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/compare"
 )
 
@@ -30,6 +31,7 @@ const (
 	ofDoubt                    // calls have long been slow or failing, and nothing shows why
 	ofRelapse                  // calls time out, or steering's cuts have not helped
 	ofRoutine                  // nothing was wrong
+	ofRoom                     // far less work is getting done than before
 )
 
 // A probe steps the limit down until latency is explained: either it is back at the
@@ -56,13 +58,34 @@ type probe struct {
 }
 
 func (b *bottleneck) startProbe(p probe) {
-	if p.work = b.work(); p.kind != ofRoutine {
+	if p.work = b.work(); p.resume == 0 {
 		p.resume = b.aim(p.work) * p.work
 	}
 	b.probe = &p
 }
 
-func (b *bottleneck) stepDown(keep float64) {
+// startFrom takes the calls admitted in a span for the probe's step before.
+func (b *bottleneck) startFrom(before span) {
+	for s := range b.signals {
+		s.before = before
+		s.above.fill(before.of(s.Recent), b.now, s.prompt)
+	}
+	b.probe.load = b.met(func(s *signal) *profile { return &s.above })
+}
+
+// met is the number in flight that some calls of each route met.
+func (b *bottleneck) met(calls func(*signal) *profile) float64 {
+	load := 1.0
+	for s := range b.signals {
+		if p := calls(s); s == s.route.calls && p.calls() > 0 {
+			load += math.Exp(p.meanLoad()) - 1
+		}
+	}
+	return load
+}
+
+// stepBy multiplies the calls in flight by keep.
+func (b *bottleneck) stepBy(keep float64) {
 	for s := range b.signals {
 		s.above, s.before = s.here, s.admitted()
 	}
@@ -77,12 +100,14 @@ func (b *bottleneck) explain() {
 		sum(b.members, func(r *watched) float64 { return r.calls.here.calls() }) > chanceCalls // rare routes would never be
 	trusted := p.kind == ofRoutine || b.trusted()
 	switch {
+	case p.kind == ofRoom:
+		b.explainRoom(precise)
 	case rise.Error == unknown && !slices.ContainsFunc(b.members, func(r *watched) bool { return r.calls.known() }),
 		compare.Rise{Log: rise.Log, Error: noise}.Below(-tolerance) && b.limit > 1: // the baseline held a queue
 		p.queued = true
 		b.adopt(1)
 		b.confirmed = 0
-		b.stepDown(step * firstCut)
+		b.stepBy(step * firstCut)
 	case trusted && p.kind == ofPile && rise.Log < slowRise-tolerance && rise.Below(farRise): // steering will do the rest
 		b.fall()
 		b.splitSlow()
@@ -131,10 +156,10 @@ func (b *bottleneck) compareSteps(rise compare.Rise, precise bool) {
 		if p.load > 0 && fall.Log > firstCut*load { // the queue is likely to be all of the rise
 			keep = clamp(math.Exp(-rise.Log), max(step*step, min(1/b.limit, step)), step)
 		}
-		b.stepDown(keep)
+		b.stepBy(keep)
 	case !precise && (full && !p.level || p.queued && b.noise() > raiseError):
 	case fell && p.level, !p.level && (p.queued || p.steep): // the rest of a fleet may still be cutting
-		b.stepDown(1)
+		b.stepBy(1)
 	case p.kind == ofPile && b.trusted() && (b.proven && rise.Log < provenFall || !b.proven && p.steep && rise.Log < fleetRise):
 		b.splitSlow()
 		b.resume()
@@ -246,7 +271,11 @@ func (b *bottleneck) resume() {
 			b.roomy, b.recent = 2, 1
 		}
 	}
-	b.setLimit(limit, CauseRoom)
+	b.steerFrom(limit, CauseRoom)
+}
+
+func (b *bottleneck) steerFrom(limit float64, cause weir.Cause) {
+	b.setLimit(limit, cause)
 	b.probe, b.best, b.rejectedByProbe = nil, limit, b.rejected
 	b.scheduleCheck()
 }

@@ -23,6 +23,7 @@ type signal struct {
 	*Series
 	route *watched
 	baseline
+	drift drift
 
 	// The calls admitted from since on are its stretch. Taken together they have been
 	// slower than the baseline by rise, and are slow if that is beyond doubt.
@@ -100,7 +101,7 @@ func (s *signal) look() {
 	if s.study(); len(calls) == 0 || s.route.bottleneck != nil {
 		return
 	}
-	if !s.slow && s.quick(calls) {
+	if s.measureDrift(); !s.slow && s.quick(calls) {
 		s.restart(stretch.to)
 		return
 	}

@@ -14,6 +14,8 @@ import (
 const (
 	// Calls have stopped succeeding if fewer than one does for every failuresPerSuccess.
 	failuresPerSuccess = 8
+	// That must have gone on for longer than all but the share rareRun of runs of the usual failures.
+	rareRun = 1e-6
 	// So they have if none has for silentFor baselines, and at least leastSilence.
 	silentFor, leastSilence = 20, 2 * time.Second
 	// Arrivals are a flood from floodFactor times their usual rate, and its calls overdue after floodFor baselines.
@@ -83,7 +85,7 @@ func flooded(set []*signal) bool {
 // timingOut reports whether r's calls have piled up and stopped succeeding, and the
 // latest all took longer to fail than one should take to succeed.
 func (r *watched) timingOut() bool {
-	if r.timeouts < recentCalls || r.excess() < 2*r.swing() || r.bottleneck != nil {
+	if r.timeouts < r.longestRun() || r.excess() < 2*r.swing() || r.bottleneck != nil {
 		return false
 	}
 	late := 0
@@ -92,7 +94,7 @@ func (r *watched) timingOut() bool {
 		case c.Outcome == weir.Success && c.Took > 0 && c.Took < r.calls.mean: // the others hang for reasons of their own
 			return false
 		case c.Outcome != weir.Overload:
-		case c.Took <= max(r.calls.mean, 2*leastWait),
+		case c.Took <= max(r.calls.mean, min(cmp.Or(firstCalls*r.calls.mean, 2*leastWait), 2*leastWait)),
 			!r.calls.known() && lasted(r.Calls.Recent[:i/2], 2*c.Took, r.now) > 0: // a timeout would have struck those first
 			return false
 		default:
@@ -102,6 +104,11 @@ func (r *watched) timingOut() bool {
 		}
 	}
 	return false
+}
+
+// longestRun is more of r's calls than fail in a row by chance, given how many always do.
+func (r *watched) longestRun() int {
+	return int(max(recentCalls, math.Log(rareRun)/math.Log(min(r.calls.failedShare(), 0.9))))
 }
 
 // silent reports whether r's calls have kept coming as before, and long since stopped

@@ -31,10 +31,10 @@ func (s *signal) settle() {
 			r.cut(r.slowLike(s), pileUp{})
 		}
 	case len(calls) < 2*recentCalls:
-	case r.excess() > r.chance/2 && r.now < r.overloadedUntil && s.Mean-s.mean > leastWait && !s.drains(calls):
+	case r.excess() > r.chance/2 && r.now < r.overloadedUntil && s.Mean-s.mean > leastWait && !s.drains(calls) && !s.drifted():
 		s.cutAt = boundary(r.now, 2*s.mean)
 	case length < scale(standingFor*max(s.mean, leastWait), 1+2*r.nested()):
-	case r.now > r.restUntil && r.excess() > r.chance && len(calls) >= chanceCalls/2 && !s.drains(calls) && growing([]*signal{s}):
+	case r.now > r.restUntil && r.excess() > r.chance && len(calls) >= chanceCalls/2 && !s.drains(calls) && growing([]*signal{s}) && !s.drifted():
 		s.cutAt = boundary(r.now, standingFor*s.mean)
 	case len(calls) >= standingCalls && length >= s.standingTime():
 		s.stand(calls)

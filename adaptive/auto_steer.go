@@ -99,10 +99,13 @@ func (b *bottleneck) steer() {
 		return
 	case b.limit <= max(squeezed*b.best, leastLimit) && (min(math.Exp(b.recentRise), q.worst()) > high && off < -q.error || q.failing > aimFailing):
 		b.startProbe(probe{kind: ofRelapse, queued: true})
-		b.stepDown(step)
+		b.stepBy(step)
 		return
 	case q.quicker, q.slowdown*math.Exp(3*q.error) < 1:
-		b.confirmed, b.probeAt = 0, min(b.probeAt, boundary(b.now, 4*b.lag()))
+		b.confirmed = 0
+		fallthrough
+	case b.stifled():
+		b.probeAt = min(b.probeAt, boundary(b.now, 4*b.lag()))
 	}
 	limit, cause := b.next(q, aim)
 	if q.worst() < high { // or it would sink for ever, and the rest of a fleet take the room that it leaves
