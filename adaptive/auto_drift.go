@@ -57,7 +57,10 @@ func (d *drift) resume(now time.Duration) {
 	d.measuredTo, d.level.weight, d.variance.value = now, 0, d.sigma*d.sigma+leastDrift*leastDrift
 }
 
+// reach is the rise in log latency that drift alone may give.
+func (d *drift) reach() float64 { return min(driftSigmas*d.sigma, beyondDrift) }
+
 // drifted reports whether s's latest calls are no slower than drift alone might make them.
 func (s *signal) drifted() bool {
-	return s.drift.sigma > 0 && s.worse(s.thirds()[2]).Log < min(driftSigmas*s.drift.sigma, beyondDrift)
+	return s.drift.sigma > 0 && s.worse(s.thirds()[2]).Log < s.drift.reach()
 }

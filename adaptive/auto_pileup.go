@@ -79,7 +79,7 @@ func (a *auto) pilingUp(set []*signal) bool {
 	s := set[0]
 	backlog, length := sum(set, func(s *signal) float64 { return s.route.backlog() }), a.now-s.since
 	if backlog < s.route.slack() || length < scale(s.mean, nestedPatience*s.route.nested()) || !couldQueue(s.rise.Log, inFlight(set)) ||
-		s.collect(0, s.stretch().of(s.Recent)).unharmed(&s.profile) || s.drifted() {
+		s.collect(0, s.stretch().of(s.Recent)).unharmed(&s.profile, s.drift.reach()/2) || s.drifted() {
 		return false
 	}
 	p := pileUp{stalled: sum(set, func(s *signal) float64 { return float64(s.route.completed() - s.completed) }) < backlog}

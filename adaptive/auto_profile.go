@@ -166,13 +166,13 @@ func (p *profile) longest() time.Duration {
 	return time.Duration(math.Exp(firstLog + binWidth*(float64(p.low)+quantile(p.ended[p.low:p.high], p.served, 0.99))))
 }
 
-// unharmed reports whether those of p's calls that were served were as quick as o's,
-// and no more failed. Whatever holds up the rest is then no queue.
-func (p *profile) unharmed(o *profile) bool {
+// unharmed reports whether those of p's calls that were served were as quick as o's, give or
+// take a rise in log latency, and no more failed. Whatever holds up the rest is then no queue.
+func (p *profile) unharmed(o *profile, rise float64) bool {
 	if p.served < max(roundCalls, p.n/(1.5*endedShare)) || o.served == 0 || p.failing(o) > 0 {
 		return false
 	}
-	return p.place(&p.ended, p.served/2)-o.place(&o.ended, o.served/2) < 1
+	return p.place(&p.ended, p.served/2)-o.place(&o.ended, o.served/2) < 1+rise/binWidth
 }
 
 // place returns the bin, and the fraction of it, that has half of total below it.

@@ -37,7 +37,7 @@ func (b *bottleneck) explainRoom(precise bool) {
 	switch {
 	case !precise && compare.Judge(rise, growth) == compare.Unsure:
 	case rise.Log > growth/2, first && growth < leastGrowth:
-		b.knownWork, b.proven = b.work(), b.proven || rise.Above(0)
+		b.knownWork, b.proven = math.Sqrt(b.knownWork*b.work()), b.proven || rise.Above(0)
 		b.steerFrom(p.resume, CauseLatency)
 	case !first && !b.pressed():
 		b.giveUp()
