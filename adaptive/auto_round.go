@@ -106,7 +106,11 @@ func (b *bottleneck) advance() {
 		if inFlight > 2*b.limit && b.onset() {
 			b.queue.to = b.now
 		}
-		if inFlight <= 1.1*b.limit+1 || b.now-b.start > 2*max(b.ripe(), b.latency()) {
+		switch drained := inFlight <= 1.1*b.limit+1; {
+		case !drained && b.now-b.start <= 2*max(b.ripe(), b.latency()):
+		case !drained && b.hung():
+			b.giveUp()
+		default:
 			b.restart()
 		}
 	default:

@@ -106,6 +106,20 @@ func (r *watched) timingOut() bool {
 	return false
 }
 
+// hung reports whether a pile-up that has stopped draining was no queue. Those of its
+// calls that have ended were not much slower than usual, so the rest hang for reasons of their own.
+func (b *bottleneck) hung() bool {
+	if b.probe == nil || b.cause != CauseOverdue {
+		return false
+	}
+	for s := range b.signals {
+		if !s.collect(0, b.probe.pile.of(s.Recent)).unharmed(&s.profile, max(farRise, s.drift.reach())) {
+			return false
+		}
+	}
+	return true
+}
+
 // longestRun is more of r's calls than fail in a row by chance, given how many always do.
 func (r *watched) longestRun() int {
 	return int(max(recentCalls, math.Log(rareRun)/math.Log(min(r.calls.failedShare(), 0.9))))
