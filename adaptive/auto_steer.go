@@ -81,7 +81,7 @@ func (b *bottleneck) steer() {
 	b.movedAt, b.length = b.now, b.now-b.movedAt
 	b.recent, b.recentRise = b.recent+(min(q.worst(), aim*aim)-b.recent)/2.5, b.recentRise+(rise.Log-b.recentRise)/2.5
 	b.best += max(b.load()-b.best, 0) / 4
-	b.knownWork += max(b.work()-b.knownWork, 0) / 4
+	b.knownWork += max(b.work()-b.knownWork, 0) * b.weight() / 4
 	if b.roomy += b.weight(); b.recent-1 > (aim-1)/3 || off < 0 || q.failing > 0 {
 		b.roomy, b.searching = 0, false
 	}
