@@ -139,9 +139,10 @@ func (b *bottleneck) judge() {
 	}
 	enough := calls.calls() >= roundCalls && calls.served+calls.failed > 0 &&
 		(calls.served >= roundCalls || (calls.served+calls.timedOut+calls.failed)*endedShare >= calls.calls())
+	stopped := calls.timedOut > failuresPerSuccess*calls.served && calls.timedOut >= min(calls.calls()/endedShare, roundCalls) ||
+		calls.failed > failuresPerSuccess*max(calls.n, 1) && b.limit > 1
 	switch {
-	case calls.timedOut > failuresPerSuccess*calls.served && calls.timedOut >= min(calls.calls()/endedShare, roundCalls)*float64(b.members[0].longestRun())/recentCalls,
-		calls.failed > failuresPerSuccess*max(calls.n, 1) && b.limit > 1:
+	case stopped && int(calls.timedOut+calls.failed) >= b.members[0].longestRun():
 		b.afterTimeouts()
 	case b.now-b.start < b.byLoad(func(r *watched) time.Duration { return r.calls.ripe() + r.calls.mean/2 }):
 	case b.probe == nil:

@@ -85,7 +85,7 @@ func (r *watched) look() {
 	if served > 0 {
 		r.answeredAt, r.waiting = r.now, r.Admitted-r.Ended
 	}
-	r.timeouts = min(max(r.timeouts+r.Overloads-r.looked.overloads-failuresPerSuccess*served, 0), 2*r.longestRun())
+	r.timeouts = min(max(r.timeouts+r.Overloads-r.looked.overloads-failuresPerSuccess*served, 0), 2*max(recentCalls, r.longestRun()))
 	r.looked, r.lookedAt, r.lookEvery = r.counts(), r.now, max(r.Calls.latest()/looksPerLatency, leastWait)
 	if r.streamed = r.streamed || r.Streams > 0; r.gaps == nil && r.Gaps.Served > 0 {
 		r.gaps = r.signal(&r.Gaps)

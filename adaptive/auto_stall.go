@@ -85,7 +85,7 @@ func flooded(set []*signal) bool {
 // timingOut reports whether r's calls have piled up and stopped succeeding, and the
 // latest all took longer to fail than one should take to succeed.
 func (r *watched) timingOut() bool {
-	if r.timeouts < r.longestRun() || r.excess() < 2*r.swing() || r.bottleneck != nil {
+	if r.timeouts < max(recentCalls, r.longestRun()) || r.excess() < 2*r.swing() || r.bottleneck != nil {
 		return false
 	}
 	late := 0
@@ -94,8 +94,8 @@ func (r *watched) timingOut() bool {
 		case c.Outcome == weir.Success && c.Took > 0 && c.Took < r.calls.mean: // the others hang for reasons of their own
 			return false
 		case c.Outcome != weir.Overload:
-		case c.Took <= max(r.calls.mean, min(cmp.Or(firstCalls*r.calls.mean, 2*leastWait), 2*leastWait)),
-			!r.calls.known() && lasted(r.Calls.Recent[:i/2], 2*c.Took, r.now) > 0: // a timeout would have struck those first
+		case r.calls.known() && c.Took <= max(r.calls.mean, min(firstCalls*r.calls.mean, 2*leastWait)),
+			!r.calls.known() && (c.Took <= 2*leastWait || r.impatient(i)):
 			return false
 		default:
 			if late++; late == roundCalls {
@@ -104,6 +104,14 @@ func (r *watched) timingOut() bool {
 		}
 	}
 	return false
+}
+
+// impatient reports whether the i'th recent call may have timed out only because its caller allowed
+// too little. A timeout that all callers share would have struck the earlier calls first.
+func (r *watched) impatient(i int) bool {
+	calls := r.Calls.Recent
+	took := calls[i].Took
+	return r.now-calls[0].Start < took+min(2*took, leastSilence/2) || lasted(calls[:i], 2*took, r.now) > 0
 }
 
 // hung reports whether a pile-up that has stopped draining was no queue. Those of its
@@ -122,7 +130,7 @@ func (b *bottleneck) hung() bool {
 
 // longestRun is more of r's calls than fail in a row by chance, given how many always do.
 func (r *watched) longestRun() int {
-	return int(max(recentCalls, math.Log(rareRun)/math.Log(min(r.calls.failedShare(), 0.9))))
+	return int(math.Log(rareRun) / math.Log(min(r.calls.failedShare(), 0.9)))
 }
 
 // silent reports whether r's calls have kept coming as before, and long since stopped

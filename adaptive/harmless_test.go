@@ -126,3 +126,14 @@ func TestLeakedPermitsShedNothingBelowMaxLimitAndShowInStats(t *testing.T) {
 		})
 	})
 }
+
+func TestAutoExpectsRunsOfTimeoutsWhereMostCallersGiveUp(t *testing.T) {
+	overSeeds(t, func(t trial) {
+		b := pool(10_000, 200*ms, 0.3)
+		b.Service = append(b.Service, sim.Class{Share: 0.1, Mean: 3 * time.Second, Sigma: 0.3})
+		b.ErrorShare, b.ErrorKind = 0.75, sim.Impatient
+		s := story(phase(3*time.Minute, 500, b))
+		s.Timeout = time.Minute
+		assert.Less(t, refusedOf(t.play(adaptive.Config{}, s).Summary), 0.03)
+	})
+}

@@ -131,3 +131,13 @@ func TestAutoHoldsAFleetInAMildOverload(t *testing.T) {
 		assert.Less(t, t.play(adaptive.Config{}, s).Loss, 0.1)
 	})
 }
+
+// A cache's clients give up within milliseconds, as soon as a slower service would push back.
+func TestAutoCutsOnVeryShortTimeouts(t *testing.T) {
+	overSeeds(t, func(t trial) {
+		b := pool(2, 400*time.Microsecond, 0.3)
+		s := story(phase(time.Second, 1500, b), phase(3*time.Second, 8000, b))
+		s.Timeout = 3 * ms
+		assert.Greater(t, t.play(adaptive.Config{}, s).mean(2, 4, served), 3000.0)
+	})
+}

@@ -198,3 +198,10 @@ func TestAutoWhileSteering(t *testing.T) {
 		},
 	})
 }
+
+// Latency is a little over the aim whatever the limit, so steering alone would only ever cut.
+func TestAutoTriesAHigherLimitWhenItsCutsOnlyLoseWork(t *testing.T) {
+	d := inSteering(t)
+	d.offer(flood, 20*time.Second, alike(base*135/100), nil)
+	assert.Contains(t, d.limits, open)
+}
