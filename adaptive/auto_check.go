@@ -8,8 +8,7 @@ import (
 )
 
 const (
-	// A fleet's members check together every checkPeriod latencies. One whose baseline has changed
-	// checks twice as often, and one that has found it unchanged three times half as often.
+	// A fleet's members check together every checkPeriod latencies. One whose baseline has changed checks twice as often.
 	checkPeriod = 150
 	// The baseline averages over checkMemory checks.
 	checkMemory = 12
@@ -61,7 +60,7 @@ func (b *bottleneck) endCheck(rise compare.Rise) {
 
 // scheduleCheck sets the time of the next check.
 func (b *bottleneck) scheduleCheck() {
-	b.probeAt = boundary(b.now, max(b.period()<<min((b.confirmed+1)/2, 2)/2, 10*leastWait))
+	b.probeAt = boundary(b.now, max(b.period()<<min(b.confirmed, 1)/2, 10*leastWait))
 }
 
 // period is the time between a fleet's checks. It goes by the latency that calls have
