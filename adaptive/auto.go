@@ -39,7 +39,7 @@ const (
 //	open     → probing   a queue shows, calls stop succeeding, or slow calls leave doubt
 //	probing  → steering  latency is back at the baseline, or has stopped falling
 //	probing  → open      it never fell: the calls are slower, not queued
-//	steering → probing   a routine check, timeouts, or cuts that do not help
+//	steering → probing   a routine check, timeouts, or cuts that do not help or only lose work
 //	steering → open      the load fits again
 type auto struct {
 	rule   Rule // nil for Auto's own
