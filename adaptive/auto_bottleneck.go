@@ -39,7 +39,7 @@ type bottleneck struct {
 	queue span
 	// capacity is the work that it gets done when it is full, in calls in flight.
 	capacity float64
-	// knownWork is what it got done before it was cut, or when a higher limit was last tried.
+	// knownWork is the work that it has been seen to get done. It falls only when a higher limit does not help.
 	knownWork float64
 	// These are when it was first cut and last had a call in flight, and when the throughput and
 	// the load were last looked at.

@@ -35,7 +35,7 @@ const (
 )
 
 // A probe steps the limit down until latency is explained: either it is back at the
-// baseline, or it has stopped falling and is the new baseline.
+// baseline, or it has stopped falling and is the new baseline. One ofRoom steps it up instead.
 type probe struct {
 	kind probeKind
 	// pile is when the calls of a pile-up were admitted, and steep reports that it formed
@@ -102,6 +102,8 @@ func (b *bottleneck) explain() {
 	switch {
 	case p.kind == ofRoom:
 		b.explainRoom(precise)
+	case b.misjudged():
+		b.giveUp()
 	case rise.Error == unknown && !slices.ContainsFunc(b.members, func(r *watched) bool { return r.calls.known() }),
 		compare.Rise{Log: rise.Log, Error: noise}.Below(-tolerance) && b.limit > 1: // the baseline held a queue
 		p.queued = true

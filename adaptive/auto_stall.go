@@ -114,6 +114,12 @@ func (r *watched) impatient(i int) bool {
 	return r.now-calls[0].Start < took+min(2*took, leastSilence/2) || lasted(calls[:i], 2*took, r.now) > 0
 }
 
+// misjudged reports whether the timeouts that were cut before any call had succeeded
+// have turned out to be callers who give up sooner than a call takes with no queue.
+func (b *bottleneck) misjudged() bool {
+	return b.usual() == 0 && sum(b.members, func(r *watched) float64 { return r.calls.here.failed - 2*r.calls.here.n }) > 0
+}
+
 // hung reports whether a pile-up that has stopped draining was no queue. Those of its
 // calls that have ended were not much slower than usual, so the rest hang for reasons of their own.
 func (b *bottleneck) hung() bool {

@@ -128,10 +128,10 @@ func TestLeakedPermitsShedNothingBelowMaxLimitAndShowInStats(t *testing.T) {
 }
 
 func TestAutoExpectsRunsOfTimeoutsWhereMostCallersGiveUp(t *testing.T) {
-	overSeeds(t, func(t trial) {
+	overCases(t, []float64{0.75, 0.85, 0.95}, func(t trial, impatient float64) {
 		b := pool(10_000, 200*ms, 0.3)
 		b.Service = append(b.Service, sim.Class{Share: 0.1, Mean: 3 * time.Second, Sigma: 0.3})
-		b.ErrorShare, b.ErrorKind = 0.75, sim.Impatient
+		b.ErrorShare, b.ErrorKind = impatient, sim.Impatient
 		s := story(phase(3*time.Minute, 500, b))
 		s.Timeout = time.Minute
 		assert.Less(t, refusedOf(t.play(adaptive.Config{}, s).Summary), 0.03)
