@@ -273,11 +273,12 @@ func (b *bottleneck) resume() {
 			b.roomy, b.recent = 2, 1
 		}
 	}
+	b.best = limit
 	b.steerFrom(limit, CauseRoom)
 }
 
 func (b *bottleneck) steerFrom(limit float64, cause weir.Cause) {
 	b.setLimit(limit, cause)
-	b.probe, b.best, b.rejectedByProbe = nil, limit, b.rejected
+	b.probe, b.rejectedByProbe = nil, b.rejected
 	b.scheduleCheck()
 }
