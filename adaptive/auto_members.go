@@ -117,6 +117,24 @@ func (b *bottleneck) awaited() bool {
 	})
 }
 
+// suspect returns the slowest open route that is piling up beside b's far quicker ones, if any.
+// Its calls are too young to show that they are in the queue, but are its likely cause.
+// Streams are left out, since their number grows slowly for all kinds of reasons.
+func (b *bottleneck) suspect() (found *watched) {
+	var slow time.Duration
+	for _, r := range b.members {
+		if slow = max(slow, 2*r.calls.mean); r.streamed {
+			return nil
+		}
+	}
+	for _, r := range b.routes {
+		if r.bottleneck == nil && !r.streamed && r.rising() && r.calls.mean > slow && b.now-b.queue.from < awaitFor*r.calls.ripe() {
+			found, slow = r, r.calls.mean
+		}
+	}
+	return found
+}
+
 // move makes r a member of b, and returns the work that it brings.
 func (b *bottleneck) move(r *watched) float64 {
 	old, throughput := r.bottleneck, r.throughput
@@ -191,7 +209,7 @@ func (b *bottleneck) splitSlow() {
 func (b *bottleneck) expected(r *watched, i int) (rise float64) {
 	for _, o := range b.members {
 		felt := o.exposure(i).rise
-		least := max(felt.Log-felt.Error, 0)
+		least := max(felt.Log-compare.Sigmas*felt.Error, 0)
 		if least > 0 && o.calls.trusted {
 			rise = max(rise, min(least, math.Log1p(math.Expm1(least)*float64(o.calls.typical)/float64(r.calls.typical))))
 		}

@@ -106,7 +106,11 @@ func (a *auto) cut(set []*signal, p pileUp) {
 		}
 		return
 	}
-	a.holdSlow(set).afterPileUp(p)
+	b := a.holdSlow(set)
+	b.afterPileUp(p)
+	if r := b.suspect(); r != nil && b.probe != nil {
+		b.take(r)
+	}
 }
 
 // growing reports whether latency grew in step with the number in flight, all through the slow calls.

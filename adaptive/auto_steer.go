@@ -12,7 +12,7 @@ const (
 	// small limit needs a longer one, which also evens out the members of a fleet.
 	aimQueue, aimSmall = 0.12, 0.5
 	// A quick route may wait as if it took unnoticed, where the others take that long.
-	unnoticed = 25 * time.Millisecond
+	unnoticed = 15 * time.Millisecond
 	// aimFailing is the share of calls that may fail because of the load.
 	aimFailing = 0.03
 	// A round lasts until it has a standard error of roundError. It then moves the limit by
