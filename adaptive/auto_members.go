@@ -148,7 +148,7 @@ func (b *bottleneck) move(r *watched) float64 {
 	return r.work()
 }
 
-// take adds a route that has been seen to wait in b's queue. If the queue may be that
+// take adds a route that waits in b's queue, or is suspected to. If the queue may be that
 // route's doing, the search for its end starts again.
 func (b *bottleneck) take(r *watched) {
 	if work := b.move(r); !b.heavy(r) {

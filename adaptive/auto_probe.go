@@ -106,6 +106,7 @@ func (b *bottleneck) explain() {
 		b.giveUp()
 	case rise.Error == unknown && !slices.ContainsFunc(b.members, func(r *watched) bool { return r.calls.known() }),
 		compare.Rise{Log: rise.Log, Error: noise}.Below(-tolerance) && b.limit > 1: // the baseline held a queue
+		b.fall()
 		p.queued = true
 		b.adopt(1)
 		b.confirmed = 0

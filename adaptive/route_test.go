@@ -222,3 +222,18 @@ func TestManyRoutesOnOnePoolAreHeldTogether(t *testing.T) {
 		assert.Less(t, t.play(adaptive.Config{}, s).RouteLoss, 0.2)
 	})
 }
+
+// Orders show the queue before a single report of the flood has ended.
+func TestTheFirstCutTakesInTheSlowRouteThatIsPilingUp(t *testing.T) {
+	overSeeds(t, func(t trial) {
+		s := story(traffic(20*time.Second, rates{"order": 150, "report": 4}), traffic(4*time.Second, rates{"order": 150, "report": 60}))
+		s.Resources = []sim.Resource{{Name: "db", Workers: 8}}
+		s.Routes = []sim.Route{on("db", "order", 7*ms), on("db", "report", 600*ms)}
+		const floods = 8 // one onset is mostly chance
+		var refused int
+		for i := range uint64(floods) {
+			refused += trial{t.T, t.seed*floods + i}.play(adaptive.Config{}, s).route("order").Rejected
+		}
+		assert.Less(t, refused/floods, 430, "of the 600 orders during a flood")
+	})
+}
