@@ -45,6 +45,7 @@ func (r *watched) sortOut() {
 				b.drop(r)
 				return
 			}
+		case own != nil && r.exposures[i].tried: // it left that one, and has shown a queue of its own
 		case rise.Log-r.allowed() > max(joinSigmas*rise.Error, 2*tolerance) && r.calls.waited(&r.exposures[i].calls):
 			b.take(r)
 			return
