@@ -27,8 +27,13 @@ type exposure struct {
 	rise  compare.Rise // of those calls
 	// rivalry is how the bottleneck's room has gone with the route's calls in flight.
 	rivalry regression
-	// tried reports that the route has been dropped from it once. If it is back, it belongs there.
+	// tried reports that the route has been dropped from it once. If it is back, it is likely to belong there.
 	tried bool
+}
+
+// ample reports whether there are the calls to show that the route does not feel the queue.
+func (e *exposure) ample() bool {
+	return e.calls.n > trustedCalls && !e.tried || e.calls.n > baselineCalls/2
 }
 
 // sortOut puts r with the bottleneck whose queue it waits in, or in none.
@@ -41,7 +46,7 @@ func (r *watched) sortOut() {
 		switch rise, fresh := r.expose(i); {
 		case !fresh:
 		case b == own:
-			if expected := b.expected(r, i); b.probe == nil && !r.exposures[i].tried && r.exposures[i].calls.n > trustedCalls && expected > tolerance && rise.Log < expected/3 && rise.Log+2*rise.Error < expected {
+			if expected := b.expected(r, i); b.probe == nil && r.exposures[i].ample() && expected > tolerance && rise.Log < expected/3 && rise.Log+2*rise.Error < expected {
 				b.drop(r)
 				return
 			}
