@@ -9,19 +9,8 @@ import (
 	"github.com/weir/weir"
 )
 
-const (
-	// Throughput is averaged over about rateCalls calls.
-	rateCalls = 100
-	// The load is compared with the capacity over fitsCalls calls and standingFor latencies,
-	// and for at least leastFit, which outlasts the stalls of a real machine.
-	fitsCalls, leastFit = 60, 250 * time.Millisecond
-	// It fits if it is under fitsBelow of the capacity.
-	fitsBelow = 0.9
-	// A bottleneck that gets less than fullShare of its load done is surely full.
-	fullShare = 0.6
-	// After a rest with no calls, whatever overload there was has gone with them.
-	rest = 5 * time.Second
-)
+// Throughput is averaged over about rateCalls calls.
+const rateCalls = 100
 
 // A bottleneck is a set of routes that wait in one queue, and the limit that holds them.
 type bottleneck struct {
@@ -44,6 +33,8 @@ type bottleneck struct {
 	// These are when it was first cut and last had a call in flight, and when the throughput and
 	// the load were last looked at.
 	heldAt, busyAt, ratedAt, fitAt time.Duration
+	// lowest is the lowest limit since fitAt.
+	lowest float64
 	// lasting reports that the load has been found not to fit.
 	lasting bool
 	// proven reports that a cut has been seen to help beyond doubt.
@@ -62,7 +53,7 @@ type member struct {
 
 // hold makes a bottleneck of routes. The caller gives it its first limit.
 func (a *auto) hold(routes []*watched) *bottleneck {
-	b := &bottleneck{auto: a, queue: span{never, never}, heldAt: a.now, busyAt: a.now, ratedAt: a.now, fitAt: a.now}
+	b := &bottleneck{auto: a, queue: span{never, never}, heldAt: a.now, busyAt: a.now, ratedAt: a.now, fitAt: a.now, lowest: ceiling}
 	b.judgedAt, b.movedAt = a.now, a.now
 	if i := slices.Index(a.bottlenecks, nil); i >= 0 {
 		a.bottlenecks[i] = b
@@ -108,17 +99,6 @@ func (b *bottleneck) lift() {
 	for len(b.members) > 0 {
 		b.release(b.members[0])
 	}
-}
-
-// retire lifts a limit that is no longer needed. After an overload that was over at once,
-// the queue would have gone by itself. After any other, the next is cut sooner.
-func (b *bottleneck) retire(brief bool) {
-	for _, r := range b.members {
-		if r.overloadedUntil = b.now + memory/2*r.cost(); brief {
-			r.excuse(float64(r.found))
-		}
-	}
-	b.lift()
 }
 
 func (r *watched) openStreams() float64 {
@@ -167,12 +147,7 @@ func (b *bottleneck) ripe() time.Duration {
 
 // update reports whether the bottleneck is still needed.
 func (b *bottleneck) update() bool {
-	if b.inFlight() > 0 {
-		b.busyAt = b.now
-	} else if len(b.members) > 0 && b.now-b.busyAt > max(rest, standingFor*b.latency()) {
-		b.lift()
-	}
-	for _, step := range [...]func(){b.advance, b.rate, b.compareLoad} {
+	for _, step := range [...]func(){b.noteRest, b.advance, b.rate, b.compareLoad} {
 		if len(b.members) > 0 {
 			step()
 		}
@@ -212,46 +187,5 @@ func (b *bottleneck) markRates() {
 	b.ratedAt = b.now
 	for _, r := range b.members {
 		r.rated = r.counts()
-	}
-}
-
-// compareLoad lifts the limit if the load would need none.
-func (b *bottleneck) compareLoad() {
-	length := b.now - b.fitAt
-	if length < max(standingFor*b.latency(), leastFit) {
-		return
-	}
-	var offered, rejected, demand, carried, variance float64
-	for _, r := range b.members {
-		admitted, refused, slots := float64(r.Admitted-r.fit.admitted), float64(r.Rejected-r.fit.rejected), float64(r.cost())/float64(length)
-		offered, rejected, demand, carried = offered+admitted+refused, rejected+refused, demand+(admitted+refused)*slots, carried+admitted*slots
-		variance += (admitted + refused) * slots * slots
-	}
-	idle := rejected == 0 && (b.roomy > 0 && offered >= fitsCalls || offered < fitsCalls && length > rest && b.inFlight() == 0)
-	if idle := b.idle(); idle > 0 && b.probe == nil {
-		b.capacity = max(b.capacity, carried/max(1-idle, fullShare))
-	}
-	fits := demand+2*math.Sqrt(variance) < fitsBelow*b.capacity
-	switch {
-	case idle, fits && offered >= fitsCalls && b.probe == nil:
-		for _, r := range b.members {
-			if demand > fullShare*b.capacity && b.roomy > 0 { // so near its capacity there would be a queue
-				r.capacity = 0
-			}
-		}
-		b.retire(!b.lasting && !b.pressed())
-		return
-	case b.probe != nil, offered < fitsCalls, rejected > 0 && demand < fitsBelow*b.capacity && offered < baselineCalls: // more calls will tell
-		return
-	case carried > b.capacity, carried < fullShare*demand:
-		b.capacity = carried
-	}
-	b.fitAt, b.lasting = b.now, true
-	for _, r := range b.members {
-		if r.fit = r.counts(); carried < fitsBelow*demand && b.roomy == 0 && b.confirmed > 0 {
-			r.capacity = b.capacity / r.cost().Seconds()
-		} else if carried >= b.capacity { // that is only a lower bound
-			r.capacity = 0
-		}
 	}
 }

@@ -124,15 +124,17 @@ func (b *bottleneck) advance() {
 // judge acts on the round, if it has had the calls.
 func (b *bottleneck) judge() {
 	var calls profile
-	var gaps float64
+	var gaps, ignored float64
 	for _, r := range b.members {
 		for s := range r.signals {
 			if s.round == nil {
 				s.round = &round{from: b.now}
 			}
-			if p := s.here.fill(s.admitted().of(s.Recent), b.now, s.prompt); s == r.gaps {
+			admitted := s.admitted().of(s.Recent)
+			if p := s.here.fill(admitted, b.now, s.prompt); s == r.gaps {
 				gaps += p.n
 			} else {
+				ignored += float64(len(admitted)) - p.calls()
 				calls.n, calls.served, calls.timedOut, calls.failed = calls.n+p.n, calls.served+p.served, calls.timedOut+p.timedOut, calls.failed+p.failed
 			}
 		}
@@ -144,6 +146,8 @@ func (b *bottleneck) judge() {
 	switch {
 	case stopped && int(calls.timedOut+calls.failed) >= b.members[0].longestRun():
 		b.afterTimeouts()
+	case !enough && ignored > failuresPerSuccess*max(calls.calls(), 1) && b.now-b.start > max(standingFor*b.latency(), leastSilence):
+		b.retire(true) // the calls end in ways that say nothing of load, so no round could ever raise the limit
 	case b.now-b.start < b.byLoad(func(r *watched) time.Duration { return r.calls.ripe() + r.calls.mean/2 }):
 	case b.probe == nil:
 		if enough || gaps >= recentCalls && b.rise().Above(slowRise) {

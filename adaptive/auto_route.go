@@ -56,10 +56,13 @@ type watched struct {
 }
 
 // counts is a reading of a route's totals.
-type counts struct{ admitted, rejected, ended, served, completed, overloads int }
+type counts struct {
+	admitted, rejected, ended, served, completed, overloads int
+	busy                                                    time.Duration
+}
 
 func (r *watched) counts() counts {
-	return counts{r.Admitted, r.Rejected, r.Ended, r.Calls.Served, r.completed(), r.Overloads}
+	return counts{r.Admitted, r.Rejected, r.Ended, r.Calls.Served, r.completed(), r.Overloads, r.Busy}
 }
 
 // completed counts the calls that were served to their end.

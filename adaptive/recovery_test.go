@@ -1,11 +1,13 @@
 package adaptive_test
 
 import (
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
@@ -44,6 +46,74 @@ func TestAutoLetsBunchesInAgainAfterAnOverload(t *testing.T) {
 			assert.Positive(t, bunches(t, l, workers, 3*size, ms, time.Second))
 			bunches(t, l, workers, 8*size, 40*ms, 2*time.Second)
 			assert.Zero(t, bunches(t, l, workers, 8*size, 40*ms, 10*time.Second), "%d workers", size)
+		})
+	}
+}
+
+// A fanOut is a caller that makes several calls at once.
+type fanOut struct {
+	// outcome is how its calls end, unless it cancels them because one was refused.
+	outcome weir.Outcome
+	cancels bool
+}
+
+// request reports whether all of its n calls were admitted.
+func (f fanOut) request(t *testing.T, l *adaptive.Limiter, workers chan struct{}, n int) bool {
+	var permits []weir.Permit
+	for range n {
+		if permit, err := l.Acquire(t.Context(), weir.Request{}); err == nil {
+			permits = append(permits, permit)
+		}
+	}
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	for _, permit := range permits {
+		if f.cancels && len(permits) < n {
+			permit.Done(weir.Ignore)
+			continue
+		}
+		workers <- struct{}{}
+		calls.Go(func() {
+			time.Sleep(ms)
+			<-workers
+			permit.Done(f.outcome)
+		})
+	}
+	return len(permits) == n
+}
+
+// The overload ends at a random moment, which may be in any step of a probe.
+func TestNoLimitOutlivesItsOverload(t *testing.T) {
+	callers := []fanOut{{weir.Success, true}, {weir.Success, false}, {weir.Ignore, false}, {weir.Failure, false}}
+	targets := []adaptive.Target{{}, {}, {P99: 15 * ms, Window: 400 * ms}}
+	overSeeds(t, func(t trial) {
+		random := t.rand()
+		for i := range len(callers) * len(targets) {
+			caller, target, size := callers[i%len(callers)], targets[i%len(targets)], 1<<random.IntN(4)
+			calls, overload := size*(2+random.IntN(7)), time.Duration(100+random.IntN(500))*ms
+			synctest.Test(t.T, func(t *testing.T) {
+				l, workers := newLimiter(t, adaptive.Config{Target: target}), make(chan struct{}, size)
+				bunches(t, l, workers, size, 2*ms, 200*ms)
+				require.Positive(t, bunches(t, l, workers, 3*size, ms, overload))
+
+				var refusedAfter time.Duration
+				for start := time.Now(); time.Since(start) < 6*time.Second; time.Sleep(time.Duration(2*calls/size) * ms) {
+					if !caller.request(t, l, workers, calls) {
+						refusedAfter = time.Since(start)
+					}
+				}
+				assert.Less(t, refusedAfter, 4*time.Second, "%+v with %d calls on %d workers, %+v", caller, calls, size, target)
+			})
+		}
+	})
+}
+
+func TestAutoRefusesNoneOfABurstThatIsOverBeforeTheNext(t *testing.T) {
+	for _, size := range []int{1, 8, 32} {
+		synctest.Test(t, func(t *testing.T) {
+			l, workers := newLimiter(t, adaptive.Config{}), make(chan struct{}, size)
+			bunches(t, l, workers, size, 2*ms, time.Second)
+			assert.Zero(t, bunches(t, l, workers, 40*size, 120*ms, 3*time.Second), "%d workers", size)
 		})
 	}
 }

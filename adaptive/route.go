@@ -75,15 +75,13 @@ type route struct {
 
 // routeTotals is a reading of a route's running totals.
 type routeTotals struct {
-	// busy is the time spent in flight by all calls. It may overflow, but the
-	// difference of two readings is right.
 	at, busy           time.Duration
 	admitted, rejected int
 }
 
 func (r *route) totals(now time.Duration) routeTotals {
-	r.Rejected = int(r.shed.Load() + r.turnedAway)
-	return routeTotals{now, r.net + time.Duration(r.flight.Len())*now, r.Admitted, r.Rejected}
+	r.Rejected, r.Busy = int(r.shed.Load()+r.turnedAway), r.net+time.Duration(r.flight.Len())*now
+	return routeTotals{now, r.Busy, r.Admitted, r.Rejected}
 }
 
 // route returns the route of that name, making it first if need be.

@@ -147,8 +147,12 @@ func (l *Limiter) measure(s *slot, o weir.Outcome, took time.Duration) {
 	if c := r.Calls.find(s.sample); c != nil {
 		c.Took, c.Outcome = max(took, 1), o
 	}
-	if r.governor != nil && (o == weir.Success || o == weir.Overload) {
+	switch {
+	case r.governor == nil:
+	case o == weir.Success, o == weir.Overload:
 		r.governor.Observe(s.start, l.now, o == weir.Overload)
+	default:
+		r.governor.Ignore()
 	}
 	if l.cohort.end(s, o, took, log) {
 		l.due = l.now

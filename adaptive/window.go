@@ -61,6 +61,9 @@ type Route struct {
 	// counts the admitted calls that were marked so, and Overloads the calls that
 	// ended in overload.
 	Admitted, Rejected, Ended, Nested, Overloads int
+	// Busy is the total time that its calls have spent in flight. It may overflow,
+	// but the difference of two readings is right.
+	Busy time.Duration
 	// Calls is the latency of its calls, which for a stream is the time to its first
 	// event. Gaps is the time between later events.
 	Calls, Gaps Series

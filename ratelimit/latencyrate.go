@@ -197,6 +197,7 @@ func (c *timedCall) time(o weir.Outcome) {
 	l.calls++
 	timedOut := o == weir.Overload || o == weir.Ignore && c.ctx.Err() != nil
 	if o != weir.Success && !timedOut {
+		l.governor.Ignore()
 		return
 	}
 	now := max(l.now(), c.start+1)

@@ -101,6 +101,7 @@ type Governor struct {
 	trialAt  time.Duration
 	trial    latency.Sketch
 	timeouts uint64
+	ignored  int
 	recent   latency.Sketch // scratch
 }
 
@@ -142,6 +143,7 @@ func (g *Governor) Unreachable() bool {
 func (g *Governor) Observe(start, now time.Duration, timedOut bool) {
 	took := now - start
 	if start < g.cutAt || timedOut && took <= g.goals[0].target {
+		g.Ignore()
 		return
 	}
 	g.sinceCut.Add(now, took)
@@ -150,6 +152,9 @@ func (g *Governor) Observe(start, now time.Duration, timedOut bool) {
 		g.timeouts++
 	}
 }
+
+// Ignore notes a call whose end says nothing about latency, such as one that was cancelled.
+func (g *Governor) Ignore() { g.ignored++ }
 
 // Due reports whether it is time to call Step.
 func (g *Governor) Due(now time.Duration) bool { return now >= g.due }
@@ -160,7 +165,8 @@ func (g *Governor) Step(now time.Duration, load float64, pressed bool) weir.Caus
 	g.due = now + g.window/stepsPerWindow
 	if pressed {
 		g.pressedAt = now
-	} else if now-g.pressedAt >= g.window && !math.IsInf(g.cap, 1) {
+	}
+	if !math.IsInf(g.cap, 1) && (now-g.pressedAt >= g.window || g.starved(now)) {
 		g.cap, g.testing, g.vain = math.Inf(1), false, 0
 		return Recovery
 	}
@@ -183,6 +189,12 @@ func (g *Governor) Step(now time.Duration, load float64, pressed bool) weir.Caus
 	g.restoreTargets(now)
 	g.startTrial(now)
 	return cause
+}
+
+// starved reports whether calls have been ending for a window, and too few have counted
+// for the cap ever to grow. A cap can cause that, if a caller cancels the rest of its calls when one is refused.
+func (g *Governor) starved(now time.Duration) bool {
+	return now-g.trialAt >= g.window && g.trial.Count() < tailSamples && g.ignored >= cutSamples
 }
 
 // ripe reports whether the trial has enough calls, or as many as it will get,
@@ -268,6 +280,6 @@ func (g *Governor) forget(now time.Duration) {
 }
 
 func (g *Governor) startTrial(now time.Duration) {
-	g.trialAt, g.timeouts = now, 0
+	g.trialAt, g.timeouts, g.ignored = now, 0, 0
 	g.trial.Reset()
 }
