@@ -71,10 +71,18 @@ func (p *profile) reset() {
 // fill makes p the profile of calls as they stand now. One that met overload promptly
 // says nothing about latency.
 func (p *profile) fill(calls []Call, now time.Duration, prompt func() time.Duration) *profile {
+	return p.fillWithin(calls, now, prompt, -1, math.Inf(1))
+}
+
+// fillWithin is fill for the calls that found over low in flight, and at most high.
+func (p *profile) fillWithin(calls []Call, now time.Duration, prompt func() time.Duration, low, high float64) *profile {
 	p.reset()
 	var quick time.Duration
 	load := 1.0
 	for _, c := range calls {
+		if n := float64(c.InFlight); n <= low || n > high {
+			continue
+		}
 		if c.Outcome == weir.Overload && quick == 0 {
 			quick = prompt()
 		}

@@ -2,6 +2,7 @@ package adaptive
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"github.com/weir/weir"
@@ -75,15 +76,8 @@ func (s *signal) collect(scratch int, calls []Call) *profile {
 
 // split returns the profiles of the calls that found at most so many in flight, and of the rest.
 func (s *signal) split(calls []Call, inFlight float64) (few, many *profile) {
-	var fewer, more []Call
-	for _, c := range calls {
-		if float64(c.InFlight) > inFlight {
-			more = append(more, c)
-		} else {
-			fewer = append(fewer, c)
-		}
-	}
-	return s.collect(0, fewer), s.collect(1, more)
+	scratch, now := s.route.scratch, s.route.now
+	return scratch[0].fillWithin(calls, now, s.prompt, -1, inFlight), scratch[1].fillWithin(calls, now, s.prompt, inFlight, math.Inf(1))
 }
 
 // worse returns how much worse than the baseline some calls fared.

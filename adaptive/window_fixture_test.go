@@ -69,6 +69,7 @@ func (d *desk) offer(rate int, length time.Duration, fate law, done func(*desk) 
 	d.limits = []adaptive.Group{d.limit()}
 	for end := d.now + length; d.now < end && (done == nil || !done(d)); {
 		d.now += ms
+		d.route.Busy += time.Duration(d.route.InFlight) * ms
 		d.endCalls()
 		if d.now%(time.Second/time.Duration(rate)) == 0 {
 			d.arrive(fate)
