@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sim"
 )
 
@@ -84,6 +85,7 @@ func (f fanOut) request(t *testing.T, l *adaptive.Limiter, workers chan struct{}
 
 // The overload ends at a random moment, which may be in any step of a probe.
 func TestNoLimitOutlivesItsOverload(t *testing.T) {
+	testkit.LongSimulation(t)
 	callers := []fanOut{{weir.Success, true}, {weir.Success, false}, {weir.Ignore, false}, {weir.Failure, false}}
 	targets := []adaptive.Target{{}, {}, {P99: 15 * ms, Window: 400 * ms}}
 	overSeeds(t, func(t trial) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/testkit"
 )
 
 // The backend of these tests has 20 workers and takes 200 ms, so it serves 100 calls a second.
@@ -58,6 +59,7 @@ type expectation func(*testing.T, *desk)
 func want(e ...expectation) []expectation { return e }
 
 func playMoves(t *testing.T, from func(*testing.T) *desk, moves map[string]move) {
+	testkit.LongSimulation(t)
 	for name, m := range moves {
 		t.Run(name, func(t *testing.T) {
 			d := from(t)

@@ -13,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/testkit"
 )
 
 const units = 200
@@ -96,6 +98,7 @@ func (w slowWriter) Write(p []byte) (int, error) {
 
 // In virtual time, so that what each layer did can be checked on any machine.
 func TestEachLayerDoesItsPart(t *testing.T) {
+	testkit.LongSimulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		s := open(t)
 		c := crowd{send: func(ctx context.Context, method, path, user string) int {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/backoff"
+	"github.com/weir/weir/internal/testkit"
 )
 
 // A link is a throttle and its backend, in virtual time.
@@ -104,6 +105,7 @@ func TestBackendGetsAtMostTwiceWhatItAcceptsAndStaysFull(t *testing.T) {
 }
 
 func TestFullRateReturnsWithinFiveSeconds(t *testing.T) {
+	testkit.LongSimulation(t)
 	for _, rate := range []float64{10, 300, 10_000} {
 		for seed := range uint64(5) {
 			l := newLink(seed+1, 5*time.Millisecond)

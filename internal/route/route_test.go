@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/testkit"
 )
 
 // call names a call, and answers it with status.
@@ -79,6 +81,7 @@ func TestAnUnknownWordGetsItsOwnRouteButIsNeverSpelled(t *testing.T) {
 }
 
 func TestAScannerNeitherEvictsRoutesNorKeepsNewOnesOut(t *testing.T) {
+	testkit.LongSimulation(t)
 	words := strings.Fields(wordList)
 	for name, scan := range map[string]struct{ status, paths, repeats int }{
 		"not found":                   {http.StatusNotFound, 100_000, 1},

@@ -221,6 +221,7 @@ func TestTheVerdictSaysWhatHappened(t *testing.T) {
 }
 
 func TestRoomIsNoReasonForACut(t *testing.T) {
+	testkit.LongSimulation(t)
 	cuts := strings.Fields(strings.Join(columnsOf(t, compare(t, overload+"fleet: 4", sim.Options{}))("auto", "cuts"), " "))
 	assert.NotEmpty(t, cuts)
 	assert.NotContains(t, cuts, string(adaptive.CauseRoom))
@@ -267,6 +268,7 @@ func TestNamesNeverActOnATerminal(t *testing.T) {
 }
 
 func TestTheVerdictNamesARouteThatTheTotalWouldHide(t *testing.T) {
+	testkit.LongSimulation(t)
 	r := compare(t, "version: 1\ntimeout: 1s\ngates: {adaptive: {algorithm: {fixed: 5000}}}\nresources: [{name: db, workers: 1}]\n"+
 		"routes: [{name: home, rate: 2000, service: 1ms}, {name: export, rate: 30, resource: db, service: 100ms}]\nphases: [{for: 5s}]", sim.Options{})
 	text := written(t, r.WriteText)

@@ -38,6 +38,7 @@ func TestNothingBeatsTheDefaultOnAHealthyService(t *testing.T) {
 }
 
 func TestARecordingReplacesTheScenariosTraffic(t *testing.T) {
+	testkit.LongSimulation(t)
 	var calls []sim.Call
 	for i := range 2000 { // bunches of 16, which only a queue gets through 8 slots
 		calls = append(calls, sim.Call{At: time.Duration(i/16) * 100 * time.Millisecond, Work: time.Duration(15+i%10) * time.Millisecond})
@@ -58,6 +59,7 @@ func TestAnEndlessRecordingIsRefused(t *testing.T) {
 }
 
 func TestAQueueIsFoundWhereWaitingWouldSaveCalls(t *testing.T) {
+	testkit.LongSimulation(t)
 	const text = "gates: {adaptive: {max_limit: 8}}\nphases: {for: 3s, rate: 360/s}"
 	r := search(t, text, tune.Config{P99: 200 * time.Millisecond})
 	assert.True(t, r.Better)
