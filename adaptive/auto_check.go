@@ -48,8 +48,8 @@ func (b *bottleneck) endCheck(rise compare.Rise) {
 	case atBaseline(rise), b.probe.together && !rise.Above(0) && b.probe.resume > firstCut*best:
 		b.confirm(rise)
 	case b.probe.together && b.fall().Log < 2*tolerance: // or some of the queue may be left
-		b.adopt(1)
 		b.confirmed, b.raised = 1, false
+		b.adopt(1)
 		b.resume()
 	default:
 		b.confirmed++

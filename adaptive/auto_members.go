@@ -51,6 +51,7 @@ func (r *watched) sortOut() {
 				return
 			}
 		case own != nil && r.exposures[i].tried: // it left that one, and has shown a queue of its own
+		case own != nil && own.proven && own.probe == nil && rise.Log < step*b.members[0].calls.rise.Log: // its own queue swings by that much
 		case rise.Log-r.allowed() > max(joinSigmas*rise.Error, 2*tolerance) && r.calls.waited(&r.exposures[i].calls):
 			b.take(r)
 			return

@@ -45,6 +45,7 @@ func (a *auto) examine() {
 		case a.cpu == weir.CPUSwamped && s.usual < float64(waitingPerCore*a.cores) && s.Mean-s.mean > leastWait: // calls that only compute queue in plain sight
 			a.cut(a.slowLike(s), pileUp{})
 		case r.backlog() >= r.slack() && a.pilingUp([]*signal{s}):
+		case s != r.calls && r.calls.slow && a.pilingUp([]*signal{r.calls}): // first events show growth sooner than gaps do
 		case s == worst && backlog >= r.slack() && backlog > r.backlog() && a.pilingUp(a.slowLike(s)):
 		default:
 			s.settle()
@@ -57,7 +58,7 @@ func (a *auto) slowLike(s *signal) []*signal {
 	set := []*signal{s}
 	for _, r := range a.routes {
 		o := r.slowest()
-		if o != nil && o != s && s.rise.Above(memberRise) && a.now-o.since < 4*max(a.now-s.since, o.ripe()) &&
+		if o != nil && r != s.route && s.rise.Above(memberRise) && a.now-o.since < 4*max(a.now-s.since, o.ripe()) &&
 			o.worse(span{s.since, o.stretch().to}.of(o.Recent)).Above(memberRise) && o.waited(&a.scratch[0]) {
 			set = append(set, o)
 		}

@@ -118,7 +118,7 @@ func (b *bottleneck) explain() {
 		b.resume()
 	case p.kind == ofDoubt && !p.queued:
 		b.compareSteps(rise, precise)
-	case trusted && !precise && !rise.Above(tolerance), p.kind == ofRoutine && b.now-b.start < 2*b.latency():
+	case trusted && !precise && !rise.Above(tolerance), p.kind == ofRoutine && (b.now-b.start < 2*b.latency() || !precise):
 	case p.kind == ofRoutine:
 		b.endCheck(rise)
 	case trusted && atBaseline(rise):
@@ -161,7 +161,7 @@ func (b *bottleneck) compareSteps(rise compare.Rise, precise bool) {
 		}
 		b.stepBy(keep)
 	case !precise && (full && !p.level || p.queued && b.noise() > raiseError):
-	case fell && p.level, !p.level && (p.queued || p.steep): // the rest of a fleet may still be cutting
+	case fell && p.level, !p.level && (p.queued || p.steep || b.abandoned()): // a fleet may still be cutting, or abandoned work draining
 		b.stepBy(1)
 	case p.kind == ofPile && b.trusted() && (b.proven && rise.Log < provenFall || !b.proven && p.steep && rise.Log < fleetRise):
 		b.splitSlow()
@@ -186,7 +186,8 @@ func (b *bottleneck) fall() compare.Rise {
 		b.proven = b.proven || p.full > 0 // a second fall is no drift either
 		p.full = p.load * math.Exp(-fall.Log/2)
 	}
-	b.proven = b.proven || !p.level && fall.Log-1.5*fall.Error > provenFall
+	least := fall.Log - 1.5*fall.Error // on cores that thrash, the fall can come a step late
+	b.proven = b.proven || !p.level && least > provenFall || least > beyondDrift
 	return fall
 }
 
@@ -220,6 +221,9 @@ func (b *bottleneck) replaceBaseline(rise, fall compare.Rise) {
 	b.adopt(0)
 	b.confirmed, b.raised = 0, b.raised || rise.Log > 0
 	b.resume()
+	if rise.Log > fleetRise { // the throughput was measured before many such slow calls could end
+		b.search()
+	}
 }
 
 // giveUp lifts a limit that has not helped, and takes the round's latency for the baseline.
@@ -258,7 +262,7 @@ func (b *bottleneck) resume() {
 	p := b.probe
 	if share := p.full / b.work(); share > 0 && share < 1 { // quick calls end first, and flatter the throughput
 		for _, r := range b.members {
-			r.throughput *= share
+			r.throughput, r.open = r.throughput*share, r.open*share
 		}
 	}
 	change := b.work() / p.work
@@ -270,8 +274,8 @@ func (b *bottleneck) resume() {
 				b.forget(r)
 			}
 		}
-		if b.searching = limit == p.least; b.searching {
-			b.roomy, b.recent = 2, 1
+		if b.searching = false; limit == p.least {
+			b.search()
 		}
 	}
 	b.best = limit

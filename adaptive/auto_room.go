@@ -2,6 +2,7 @@ package adaptive
 
 import (
 	"math"
+	"slices"
 
 	"github.com/weir/weir/internal/compare"
 )
@@ -36,6 +37,9 @@ func (b *bottleneck) explainRoom(precise bool) {
 	rise, growth, first := compare.Rise{Log: -fall.Log, Error: fall.Error}, math.Log(load/p.load), p.resume == p.cut
 	switch {
 	case !precise && compare.Judge(rise, growth) == compare.Unsure:
+	case b.crowdsOthers():
+		b.knownWork = b.work()
+		b.steerFrom(p.cut, CauseLatency)
 	case rise.Log > growth/2, first && growth < leastGrowth:
 		b.knownWork, b.proven = math.Sqrt(b.knownWork*b.work()), b.proven || rise.Above(0)
 		b.steerFrom(p.resume, CauseLatency)
@@ -46,4 +50,10 @@ func (b *bottleneck) explainRoom(precise bool) {
 		b.stepBy(stepUp)
 		p.load = load
 	}
+}
+
+// crowdsOthers reports whether the steps so far have raised a latency that never drifts. In a queue
+// that a fleet shares it rises far less than one member's limit does, and the work has only gone to the others.
+func (b *bottleneck) crowdsOthers() bool {
+	return b.rise().Above(b.recentRise+tolerance) && !slices.ContainsFunc(b.members, func(r *watched) bool { return r.calls.drift.sigma > 0 })
 }

@@ -141,7 +141,7 @@ func (r *watched) excuse(inFlight float64) {
 func (r *watched) swing() float64 { return math.Sqrt(r.calls.usual) }
 
 // rising reports whether more of r's calls are in flight than random arrivals explain.
-func (r *watched) rising() bool { return r.backlog() > 2*(1+r.swing()) }
+func (r *watched) rising() bool { return r.excess() > 2*(1+r.swing()) }
 
 // slack is a backlog that chance would not give r. At a small backend, chance gives a lot.
 func (r *watched) slack() float64 {

@@ -146,3 +146,8 @@ func (r *watched) silent() bool {
 	return r.calls.trusted && !r.streamed && silence > max(silentFor*r.calls.mean, leastSilence) &&
 		unanswered > mostSlack && unanswered*float64(r.calls.mean)/float64(silence) < 2*(r.calls.usual-1)
 }
+
+// abandoned reports whether most calls of a probe's step before timed out. The backend may still be working on them.
+func (b *bottleneck) abandoned() bool {
+	return sum(b.members, func(r *watched) float64 { return r.calls.above.timedOut - r.calls.above.served }) > 0
+}

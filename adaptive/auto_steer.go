@@ -217,5 +217,8 @@ func (b *bottleneck) formula(q reading, aim, change float64) (float64, weir.Caus
 	return b.limit * math.Exp(change), CauseRoom
 }
 
+// search has the limit grow quickly until a queue shows.
+func (b *bottleneck) search() { b.searching, b.roomy, b.recent = true, 2, 1 }
+
 // pace is the log of the least that the limit grows by after so many rounds with no queue.
 func pace(rounds float64) float64 { return min(firstPace*math.Pow(paceGrowth, rounds), math.Ln2) }

@@ -112,6 +112,16 @@ func TestAutoKeepsOneOrTwoCoresBusy(t *testing.T) {
 	})
 }
 
+// For many seconds after the cut, the cores are still busy with calls that have timed out.
+func TestAutoWaitsForAbandonedWorkToDrain(t *testing.T) {
+	overSeeds(t, func(t trial) {
+		b := pool(5, 60*ms, 0.5)
+		s := story(phase(time.Minute, 40, b), phase(3*time.Minute, 330, b))
+		s.Tiers, s.Timeout = []sim.Tier{{Sharing: true, Contention: 0.25}}, 4500*ms
+		assert.Less(t, t.play(adaptive.Config{}, s).Loss, 0.25)
+	})
+}
+
 // Within a latency of the surge, the cores are so crowded that no call will ever end.
 func TestAutoCutsAFloodBeforeCoresThatThrashAreLost(t *testing.T) {
 	overSeeds(t, func(t trial) {

@@ -177,6 +177,16 @@ func TestAnOverloadOfStreamsIsHeldToTheSlots(t *testing.T) {
 	}
 }
 
+// The gaps of streams that multiply quickly are seen too late to show the growth.
+func TestStreamsThatShareSlotsAreCutOnTheirFirstEvents(t *testing.T) {
+	overSeeds(t, func(t trial) {
+		s := chats(true, traffic(time.Minute, rates{"chat": 7}), traffic(4*time.Minute, rates{"chat": 30}))
+		s.Routes[0].Steps[0].Service[0].Mean, s.Routes[0].Steps[0].Service[0].Sigma, s.Timeout = 1400*ms, 0.9, 15*time.Second
+		s.Routes[0].Steps[0].Stream = sim.Stream{Gap: 45 * ms, Lead: []sim.Class{{Share: 1, Mean: 200 * ms, Sigma: 0.3}}}
+		assert.Less(t, t.play(adaptive.Config{}, s).route("chat").Loss, 0.05)
+	})
+}
+
 func TestATargetOnStreamsIsAboutTheFirstEvent(t *testing.T) {
 	overSeeds(t, func(t trial) {
 		r := t.play(adaptive.Config{Target: adaptive.Target{P90: time.Second}}, chats(false, traffic(5*time.Minute, rates{"chat": 1.5})))
