@@ -54,7 +54,7 @@ func (b *bottleneck) compareLoad() {
 	}
 	t := b.traffic()
 	offered, bunched := t.admitted+t.refused, t.bunched(b.lowest)
-	idle := t.refused == 0 && (b.roomy > 0 && offered >= fitsCalls || offered < fitsCalls && b.now-b.fitAt > rest && b.inFlight() == 0)
+	unneeded := t.refused == 0 && (b.roomy > 0 && offered >= fitsCalls || offered < fitsCalls && b.now-b.fitAt > rest && b.inFlight() == 0)
 	if offered >= fitsCalls && b.probe == nil && t.admitted > 0 {
 		if idle := b.idle(); idle > 0 { // it could have worked in that time too
 			b.capacity = max(b.capacity, t.carried/min(max(1-idle, fullShare), t.inFlight))
@@ -65,7 +65,7 @@ func (b *bottleneck) compareLoad() {
 	}
 	fits := offered >= fitsCalls && t.demand+2*t.deviation < fitsBelow*b.capacity
 	switch {
-	case idle, fits && (b.probe == nil || bunched):
+	case unneeded, fits && (b.probe == nil || bunched):
 		for _, r := range b.members {
 			if t.demand > fullShare*b.capacity && b.roomy > 0 { // so near its capacity there would be a queue
 				r.capacity = 0

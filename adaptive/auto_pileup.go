@@ -44,7 +44,7 @@ func (a *auto) examine() {
 			a.cut(a.slowLike(s), pileUp{stalled: true})
 		case a.cpu == weir.CPUSwamped && s.usual < float64(waitingPerCore*a.cores) && s.Mean-s.mean > leastWait: // calls that only compute queue in plain sight
 			a.cut(a.slowLike(s), pileUp{})
-		case r.backlog() >= r.slack() && a.pilingUp([]*signal{s}):
+		case a.pilingUp([]*signal{s}):
 		case s != r.calls && r.calls.slow && a.pilingUp([]*signal{r.calls}): // first events show growth sooner than gaps do
 		case s == worst && backlog >= r.slack() && backlog > r.backlog() && a.pilingUp(a.slowLike(s)):
 		default:
